@@ -1,0 +1,25 @@
+/* ccl's device API, under NCCL's file name. A compiler that cannot build kernels sees only its host side. */
+#pragma once
+
+#include <ccl_host/dev_comm.h>
+
+#include "nccl.h"
+
+#ifdef __cplusplus
+#include <ccl_device/config.hpp>
+#include <ccl_device/sym_ptr.hpp>
+#include <ccl_device/team.hpp>
+
+#if CCL_CAN_BUILD_KERNELS
+#include <ccl_device/coop.hpp>
+#include <ccl_device/coop_bcast.hpp>
+#include <ccl_device/dda/copy.hpp>
+#include <ccl_device/dda/reduce.hpp>
+#include <ccl_device/ipc_table.hpp>
+#include <ccl_device/ll_a2a.hpp>
+#include <ccl_device/lsa_barrier.hpp>
+#include <ccl_device/reduce_copy.hpp>
+#include <ccl_device/resource.hpp>
+#include <ccl_device/window.hpp>
+#endif
+#endif

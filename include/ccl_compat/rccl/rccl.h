@@ -1,0 +1,4 @@
+/* ccl's host API, under RCCL's file name. */
+#pragma once
+
+#include "../nccl.h"
