@@ -1,0 +1,63 @@
+# Resolves CCL_BACKEND, and finds its compiler and its runtime. Sets:
+#   CCL_BACKEND          hip, cuda or cpu (the cache keeps `auto`; CCL_RESOLVED_BACKEND there has the result)
+#   CCL_KERNEL_LANGUAGE  HIP, CUDA or CXX
+#   CCL_KERNEL_FLAGS     what every kernel source needs, users' too
+
+execute_process(COMMAND sh ${PROJECT_SOURCE_DIR}/tools/detect-gpu OUTPUT_VARIABLE present_gpu
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+if(CCL_BACKEND STREQUAL auto)
+  set(CCL_BACKEND ${present_gpu})
+  set(reason " (auto: no GPU is present)")
+  if(NOT present_gpu STREQUAL cpu)
+    set(reason " (auto: its GPU is present)")
+    string(TOUPPER ${present_gpu} language)
+    include(CheckLanguage)
+    check_language(${language})
+    if(NOT CMAKE_${language}_COMPILER)
+      unset(CMAKE_${language}_COMPILER CACHE) # Look again next time.
+      set(CCL_BACKEND cpu)
+      set(reason " (auto: a GPU is present, but no ${language} compiler is on PATH)")
+    endif()
+  endif()
+else()
+  set(reason "")
+endif()
+
+if(CCL_BACKEND STREQUAL cuda)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    if(present_gpu STREQUAL cuda)
+      set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA architectures")
+    else()
+      set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "CUDA architectures")
+    endif()
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  # CUDA 13 moved <cuda/atomic> and CUB to a folder that older CMake does not give to the host compiler.
+  find_path(CCL_CCCL_INCLUDE_DIR cuda/atomic HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
+  set(CCL_KERNEL_LANGUAGE CUDA)
+  set(CCL_KERNEL_FLAGS --extended-lambda)
+  string(APPEND reason " for ${CMAKE_CUDA_ARCHITECTURES}")
+elseif(CCL_BACKEND STREQUAL hip)
+  if(NOT DEFINED CMAKE_HIP_ARCHITECTURES AND NOT present_gpu STREQUAL hip)
+    set(CMAKE_HIP_ARCHITECTURES gfx942 CACHE STRING "HIP architectures")
+  endif()
+  enable_language(HIP)
+  find_package(hip REQUIRED HINTS ${CMAKE_HIP_COMPILER_ROCM_ROOT})
+  if(hip_VERSION VERSION_LESS 6.4)
+    message(FATAL_ERROR "ccl needs ROCm 6.4 or later, but found HIP ${hip_VERSION} in ${hip_DIR}")
+  endif()
+  set(CCL_KERNEL_LANGUAGE HIP)
+  set(CCL_KERNEL_FLAGS "")
+  string(APPEND reason " for ${CMAKE_HIP_ARCHITECTURES}")
+elseif(CCL_BACKEND STREQUAL cpu)
+  set(CCL_KERNEL_LANGUAGE CXX)
+  # Sums must have the GPUs' bits, so no multiply is fused with an add. g++ does not know `#pragma unroll`.
+  set(CCL_KERNEL_FLAGS -ffp-contract=off -Wno-unknown-pragmas)
+else()
+  message(FATAL_ERROR "CCL_BACKEND is '${CCL_BACKEND}'; it must be auto, hip, cuda or cpu")
+endif()
+
+set(CCL_RESOLVED_BACKEND ${CCL_BACKEND} CACHE INTERNAL "The backend of this build tree")
+message(STATUS "ccl backend: ${CCL_BACKEND}${reason}")

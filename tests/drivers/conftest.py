@@ -1,0 +1,76 @@
+"""Fixtures for the tests that start programs. CCL_BUILD_DIR names the build tree under test."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+# Ranks that share a GPU spin on each other, so each of their streams needs its own hardware queue.
+GPU_ENVIRONMENT = {"cuda": {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}, "hip": {"GPU_MAX_HW_QUEUES": "32"}}
+
+
+@pytest.fixture(scope="session")
+def source_dir():
+    return Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    name = os.environ.get("CCL_BUILD_DIR", "")
+    if not name or not Path(name, "CMakeCache.txt").is_file():
+        pytest.exit(f"CCL_BUILD_DIR is '{name}'; set it to a build tree, or use ./dev test", returncode=4)
+    return Path(name).resolve()
+
+
+@pytest.fixture(scope="session")
+def cmake_cache(build_dir):
+    """The build tree's CMake variables, by name."""
+    return dict(re.findall(r"^([\w-]+):\w+=(.*)$", (build_dir / "CMakeCache.txt").read_text(), re.MULTILINE))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def backend(cmake_cache):
+    """hip, cuda or cpu. Also sets that backend's variables for every program that a test starts."""
+    name = cmake_cache["CCL_RESOLVED_BACKEND"]
+    for variable, value in GPU_ENVIRONMENT.get(name, {}).items():
+        os.environ.setdefault(variable, value)
+    return name
+
+
+@pytest.fixture(scope="session")
+def run():
+    """run(command, timeout=120, env=None, cwd=None, input=None, check=False) gives a CompletedProcess with text output.
+
+    `command` is one list, or the words themselves. `env` is added to the environment, where None removes a variable.
+    The test fails, showing the output, when the time runs out or `check` sees a status other than 0.
+    Nothing that the command started outlives the call.
+    """
+
+    def run_command(*command, timeout=120, env=None, cwd=None, input=None, check=False):
+        if len(command) == 1 and isinstance(command[0], (list, tuple)):
+            command = command[0]
+        words = [str(word) for word in command]
+        variables = {name: str(value) for name, value in {**os.environ, **(env or {})}.items() if value is not None}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(
+            words, env=variables, cwd=cwd, text=True, errors="replace", start_new_session=True, **pipes
+        ) as process:
+            try:
+                output, expired = process.communicate(input, timeout=timeout), False
+            except subprocess.TimeoutExpired as expiry:
+                output = [(stream or b"").decode(errors="replace") for stream in (expiry.stdout, expiry.stderr)]
+                expired = True
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        if expired or (check and process.returncode != 0):
+            verdict = f"did not end in {timeout} s" if expired else f"exited with {process.returncode}"
+            pytest.fail(f"{shlex.join(words)} {verdict}\n{output[0]}\n{output[1]}", pytrace=False)
+        return subprocess.CompletedProcess(words, process.returncode, *output)
+
+    return run_command
