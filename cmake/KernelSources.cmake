@@ -39,6 +39,4 @@ function(_ccl_add_kernel_sources language target)
   get_target_property(launcher ccl::ccl CCL_LAUNCHER)
   set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER "${launcher}")
   set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} APPEND PROPERTY OBJECT_DEPENDS "${launcher}")
-  # CMake itself names the language only for projects that ask for version 3.20 or later.
-  set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS -x c++)
 endfunction()

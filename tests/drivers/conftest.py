@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 # Ranks that share a GPU spin on each other, so each of their streams needs its own hardware queue.
-GPU_ENVIRONMENT = {"cuda": {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}, "hip": {"GPU_MAX_HW_QUEUES": "32"}}
+os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
+os.environ.setdefault("GPU_MAX_HW_QUEUES", "32")
 
 
 @pytest.fixture(scope="session")
@@ -33,13 +34,10 @@ def cmake_cache(build_dir):
     return dict(re.findall(r"^([\w-]+):\w+=(.*)$", (build_dir / "CMakeCache.txt").read_text(), re.MULTILINE))
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="session")
 def backend(cmake_cache):
-    """hip, cuda or cpu. Also sets that backend's variables for every program that a test starts."""
-    name = cmake_cache["CCL_RESOLVED_BACKEND"]
-    for variable, value in GPU_ENVIRONMENT.get(name, {}).items():
-        os.environ.setdefault(variable, value)
-    return name
+    """hip, cuda or cpu."""
+    return cmake_cache["CCL_RESOLVED_BACKEND"]
 
 
 @pytest.fixture(scope="session")
