@@ -61,10 +61,10 @@ typedef struct CCL_ABI ncclCommProperties {
   ncclGinType_t railedGinType;
 } ncclCommProperties_t;
 
-#define NCCL_COMM_PROPERTIES_INITIALIZER                                                                        \
-  {                                                                                                             \
-    sizeof(ncclCommProperties_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, 0, 0, 0, 0, false, false,                  \
-        NCCL_GIN_TYPE_NONE, 0, false, NCCL_GIN_TYPE_NONE                                                        \
+#define NCCL_COMM_PROPERTIES_INITIALIZER                                                                              \
+  {                                                                                                                   \
+    sizeof(ncclCommProperties_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, 0, 0, 0, 0, false, false, NCCL_GIN_TYPE_NONE, 0, \
+        false, NCCL_GIN_TYPE_NONE                                                                                     \
   }
 
 /** A node of a list that asks for a zeroed, symmetric buffer. Creation writes the out pointers that are not NULL. */
@@ -121,10 +121,10 @@ typedef struct CCL_ABI ncclDevCommRequirements {
   unsigned int cclLayoutVersion;
 } ncclDevCommRequirements_t;
 
-#define NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER                                                                    \
-  {                                                                                                               \
-    sizeof(ncclDevCommRequirements_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NULL, NULL, false, 0, 0, 0, 0, 0, false, \
-        4, 0, 0, NCCL_GIN_CONNECTION_NONE, false, 0, NCCL_CONFIG_UNDEF_INT, 0, true, true, CCL_LAYOUT_VERSION     \
+#define NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER                                                                        \
+  {                                                                                                                   \
+    sizeof(ncclDevCommRequirements_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NULL, NULL, false, 0, 0, 0, 0, 0, false, 4, \
+        0, 0, NCCL_GIN_CONNECTION_NONE, false, 0, NCCL_CONFIG_UNDEF_INT, 0, true, true, CCL_LAYOUT_VERSION            \
   }
 
 /** Passed to kernels by value. It never changes: all state lies in the memory that it points to. */

@@ -33,7 +33,8 @@ typedef struct CCL_ABI ncclGinAnvilSdmaGPUContext {
   int ipcTableCount;
 } ncclGinAnvilSdmaGPUContext;
 
-/** Adds `local`, whose peer p lies at `local + (p - myRank) * stride`. A base that is present gives 0 and stays as it is. */
+/** Adds `local`, whose peer p lies at `local + (p - myRank) * stride`. A base that is present gives 0 and stays as it
+ * is. */
 CCL_EXPORT int ncclGinAnvilIpcTableRegisterVmm(void* local, size_t length, int myRank, int nRanks, ptrdiff_t stride)
     CCL_LINK_AS(GinAnvilIpcTableRegisterVmm);
 

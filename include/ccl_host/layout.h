@@ -29,8 +29,9 @@ struct ncclWindow_vidmem {
 struct cclCommState {
   /** Set by a thread that has seen the stop word in host memory, so that others need not cross the bus for it. */
   uint32_t sawStop;
-  /** Held by the thread that writes a failure slot. */
-  uint32_t failureLock;
+  /** What a tick of wall_clock64 is worth. AMD's shader clock is too narrow to time a wait. */
+  float cyclesPerTick;
+  float nanosecondsPerTick;
   /** The table of this communicator's windows. */
   int windowCount;
   const ncclGinAnvilIpcBufEntry* windows;
@@ -42,6 +43,12 @@ struct cclFailureSlot {
   cclFailure_t failure;
 };
 
+/** The first line of a devComm's resources. */
+struct cclDevCommState {
+  /** The failure slot's version, and the lock of its writers. */
+  uint32_t failureVersion;
+};
+
 /** The first line of each barrier index, private to its rank. The members' arrival words follow, on their own lines. */
 struct cclBarrierState {
   /** The latest round that this rank has arrived at. */
@@ -50,6 +57,8 @@ struct cclBarrierState {
   uint32_t open;
   /** While a wait fails: the members that its threads did not hear from, a bit each. Otherwise 0. */
   uint32_t missing[2];
+  /** While a wait fails: the result for all of its threads. */
+  uint32_t verdict;
 };
 
 /** The bytes of one barrier index. */

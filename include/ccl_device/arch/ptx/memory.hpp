@@ -1,0 +1,94 @@
+// arch/memory.hpp for NVIDIA, sm_70 and later.
+#pragma once
+
+#include <ccl_device/arch/memory.hpp>
+
+namespace ccl::arch {
+
+constexpr bool kLaunchOrdersPeers = true;
+
+#define CCL_PTX_LOAD(name, instruction)                                                \
+  template <class T>                                                                   \
+  CCL_DEVICE T name(const T* word) {                                                   \
+    if constexpr (sizeof(T) == 4) {                                                    \
+      uint32_t value;                                                                  \
+      asm volatile(instruction ".b32 %0, [%1];" : "=r"(value) : "l"(word) : "memory"); \
+      return (T)value;                                                                 \
+    } else {                                                                           \
+      uint64_t value;                                                                  \
+      asm volatile(instruction ".b64 %0, [%1];" : "=l"(value) : "l"(word) : "memory"); \
+      return (T)value;                                                                 \
+    }                                                                                  \
+  }
+CCL_PTX_LOAD(load_relaxed, "ld.relaxed.sys.global")
+CCL_PTX_LOAD(load_acquire, "ld.acquire.sys.global")
+CCL_PTX_LOAD(load_nearby, "ld.relaxed.cta.global")
+#undef CCL_PTX_LOAD
+
+template <class T>
+CCL_DEVICE void store_relaxed(T* word, T value) {
+  if constexpr (sizeof(T) == 4) {
+    asm volatile("st.relaxed.sys.global.b32 [%0], %1;" ::"l"(word), "r"((uint32_t)value) : "memory");
+  } else {
+    asm volatile("st.relaxed.sys.global.b64 [%0], %1;" ::"l"(word), "l"((uint64_t)value) : "memory");
+  }
+}
+
+// A fence is cumulative over a barrier here: it covers the stores of every thread that the barrier joined.
+CCL_DEVICE void settle_stores() {}
+
+CCL_DEVICE void fence_release() {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.release.sys;" ::: "memory");  // Unlike acq_rel, it leaves the L1 alone.
+#else
+  asm volatile("fence.acq_rel.sys;" ::: "memory");
+#endif
+}
+
+template <class T>
+CCL_DEVICE void store_fenced(T* word, T value) {
+  store_relaxed(word, value);
+}
+
+template <class T>
+CCL_DEVICE T load_constant(const T* value) {
+  if constexpr (sizeof(T) == 4) {
+    return (T)__ldg(reinterpret_cast<const unsigned*>(value));
+  } else {
+    return (T)__ldg(reinterpret_cast<const unsigned long long*>(value));
+  }
+}
+
+CCL_DEVICE line load_line(const line* from) {
+  line value;
+  asm volatile("ld.relaxed.sys.global.v2.b64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(from)
+               : "memory");
+  return value;
+}
+
+CCL_DEVICE void store_line(line* to, line value) {
+  asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
+}
+
+CCL_DEVICE void fetch_or(uint32_t* word, uint32_t bits) { atomicOr(word, bits); }
+
+CCL_DEVICE bool compare_exchange(uint32_t* word, uint32_t expected, uint32_t value) {
+  uint32_t found;
+  asm volatile("atom.acquire.sys.global.cas.b32 %0, [%1], %2, %3;"
+               : "=r"(found)
+               : "l"(word), "r"(expected), "r"(value)
+               : "memory");
+  return found == expected;
+}
+
+template <class T>
+CCL_DEVICE T* in_global_memory(T* pointer) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
+}
+
+}  // namespace ccl::arch

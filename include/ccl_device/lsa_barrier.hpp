@@ -1,0 +1,206 @@
+// The barrier among ranks that share memory.
+#pragma once
+
+#include <ccl_device/arch/cuda_atomic.hpp>
+#include <ccl_device/coop.hpp>
+#include <ccl_device/failure.hpp>
+#include <ccl_device/resource.hpp>
+
+namespace ccl::detail {
+
+// Kernels open with acquire alone and close with release alone, and leave the other half to the launch. Where a
+// launch does not supply it, every order but relaxed does both.
+CCL_DEVICE constexpr bool releases(cuda::memory_order order) {
+  const bool one_sided = order == cuda::memory_order_acquire || order == cuda::memory_order_consume;
+  return order != cuda::memory_order_relaxed && !(one_sided && arch::kLaunchOrdersPeers);
+}
+
+CCL_DEVICE constexpr bool acquires(cuda::memory_order order) {
+  return order != cuda::memory_order_relaxed && !(order == cuda::memory_order_release && arch::kLaunchOrdersPeers);
+}
+
+/// Where barrier `index` lies in the resource window.
+CCL_DEVICE size_t barrier_offset(ncclLsaBarrierHandle handle, uint32_t index) {
+  check_below("an LSA barrier's index", index, handle.nBarriers);
+  return ncclGetResourceBufferOffset(handle.bufHandle) + size_t{index} * CCL_BARRIER_BYTES(handle.nRanks);
+}
+
+CCL_DEVICE cclBarrierState* barrier_state(const ncclDevComm& comm, size_t offset) {
+  return reinterpret_cast<cclBarrierState*>(arch::in_global_memory(comm.ccl.resources) + offset);
+}
+
+/// The members' arrival words. Each has one writer, who stores the number of its latest round.
+CCL_DEVICE uint32_t* arrival_words(void* barrier) {
+  return reinterpret_cast<uint32_t*>(static_cast<char*>(barrier) + CCL_LINE_BYTES);
+}
+
+}  // namespace ccl::detail
+
+/// Joins the one coop that uses barrier `index` on each member of a team. It says nothing about other blocks, and
+/// never waits for one, so a grid may be larger than the GPU.
+///
+/// Callers:  the whole coop builds it, makes each call and destroys it. One session at a time uses an index.
+/// Ordering: with release in `order`, all that the coop wrote before arriving is published system-wide. With acquire,
+///           the coop then sees what the members published. Relaxed only meets.
+/// Reuse:    rounds carry on across sessions, kernels and graph replays, and wrap safely. Nothing needs a reset.
+/// Failure:  a timed call gives the same result in every thread: ncclSuccess, ncclTimeout, or ncclRemoteError once
+///           the communicator is stopped. A stop also ends the untimed calls. A failed wait orders nothing, leaves a
+///           record for `ccl::last_failure`, and leaves its round open: repeat the same `sync` or `wait`, in this or
+///           a later kernel, until it succeeds. The arrival stands meanwhile, so peers may pass.
+template <class Coop>
+class CCL_ABI ncclLsaBarrierSession {
+ public:
+  /// Over the LSA team, with an index below the requirements' `lsaBarrierCount`. Multimem is only a hint.
+  CCL_DEVICE ncclLsaBarrierSession(Coop coop, const ncclDevComm& comm, ncclTeamTagLsa, uint32_t index,
+                                   bool multimem = false)
+      : ncclLsaBarrierSession(coop, comm, ncclTeamLsa(comm), comm.lsaBarrier, index, multimem, comm.lsaMultimem) {}
+
+  /// Over `team`, a part of the LSA team, with a handle from ncclLsaBarrierCreateRequirement.
+  CCL_DEVICE ncclLsaBarrierSession(Coop coop, const ncclDevComm& comm, ncclTeam team, ncclLsaBarrierHandle handle,
+                                   uint32_t index, bool /*multimem*/ = false, ncclMultimemHandle = {})
+      : coop_(coop), comm_(comm), team_(team), index_(index), offset_(ccl::detail::barrier_offset(handle, index)) {
+    ccl::detail::check_below("the last member of a barrier's team", team.nRanks - 1, handle.nRanks);
+    round_ = state()->round;
+    open_ = state()->open != 0;
+    const int member = static_cast<int>(coop.thread_rank());
+    if (member < team.nRanks) first_outbox_ = outbox(member);
+  }
+
+  CCL_DEVICE ~ncclLsaBarrierSession() {
+    if (changed_ && coop_.thread_rank() == 0) save();
+    coop_.sync();  // The next session's threads read what was saved.
+  }
+
+  ncclLsaBarrierSession(const ncclLsaBarrierSession&) = delete;
+  ncclLsaBarrierSession& operator=(const ncclLsaBarrierSession&) = delete;
+
+  /// Synchronizes the coop, opens the next round and tells the members, without waiting for them. On a round that is
+  /// still open it tells them nothing, and so publishes nothing.
+  CCL_DEVICE void arrive(Coop coop, cuda::memory_order order) {
+    const bool release = ccl::detail::releases(order);
+    if (release) ccl::arch::settle_stores();
+    coop.sync();
+
+    const int first = static_cast<int>(coop.thread_rank());
+    if (first < team_.nRanks) {
+      // The fence comes before any branch on a load, so that this load and the constructor's hide behind it.
+      stopped_ = ccl::detail::saw_stop(comm_);
+      if (release) ccl::arch::fence_release();
+      if (CCL_UNLIKELY((round_ + 1) % ccl::detail::kRoundsPerStopCheck == 0)) stopped_ = ccl::stopped(comm_);
+      if (!open_ && !stopped_) {
+        announce(first, first_outbox_, release);
+        CCL_NO_UNROLL
+        for (int member = first + coop.size(); member < team_.nRanks; member += coop.size()) {
+          announce(member, outbox(member), release);
+        }
+      }
+    }
+    round_ += open_ ? 0 : 1;
+    open_ = true;
+    changed_ = true;
+  }
+
+  /// Waits until every member has arrived at the open round, closes it and synchronizes the coop.
+  CCL_DEVICE ncclResult_t wait(Coop coop, cuda::memory_order order, ccl::budget timeout) {
+    const bool acquire = ccl::detail::acquires(order);
+    ccl::detail::deadline deadline(timeout);
+    bool failed = false;
+
+    CCL_NO_UNROLL
+    for (int member = static_cast<int>(coop.thread_rank()); member < team_.nRanks; member += coop.size()) {
+      const uint32_t* word = ccl::detail::arrival_words(state()) + member;
+      const auto arrived = [&] {
+        // Pairs with the fenced store in announce. A member may be one round ahead.
+        const uint32_t round = acquire ? ccl::arch::load_acquire(word) : ccl::arch::load_relaxed(word);
+        return static_cast<int32_t>(round - round_) >= 0;
+      };
+      const bool absent = member != team_.rank && !deadline.poll(comm_, arrived);
+      if (CCL_UNLIKELY(absent || stopped_)) {
+        // A stop with nobody absent sets this rank's own bit, so that the vote through memory sees it.
+        const int bit = absent ? member : team_.rank;
+        ccl::arch::fetch_or(&state()->missing[bit / 32], 1u << bit % 32);
+        ccl::arch::settle_stores();
+        failed = true;
+      }
+    }
+
+    if constexpr (ccl::detail::kVotes<Coop>) {
+      failed = coop.sync_or(failed);
+    } else {
+      coop.sync();
+      failed = missing() != 0;
+    }
+    if (CCL_UNLIKELY(failed)) return fail(coop);
+    open_ = false;
+    changed_ = true;
+    return ncclSuccess;
+  }
+
+  CCL_DEVICE void wait(Coop coop, cuda::memory_order order) { wait(coop, order, ccl::budget::unlimited()); }
+
+  /// `arrive`, then `wait`.
+  CCL_DEVICE ncclResult_t sync(Coop coop, cuda::memory_order order, ccl::budget timeout) {
+    arrive(coop, order);
+    return wait(coop, order, timeout);
+  }
+
+  CCL_DEVICE void sync(Coop coop, cuda::memory_order order) { sync(coop, order, ccl::budget::unlimited()); }
+
+  /// Whether this rank has arrived at a round that no wait has closed, here or in an earlier session. Any thread.
+  CCL_DEVICE bool is_open() const { return open_; }
+
+  /// The number of the latest round that this rank has arrived at, counting from 1. Any thread.
+  CCL_DEVICE uint32_t round() const { return round_; }
+
+ private:
+  CCL_DEVICE cclBarrierState* state() const { return ccl::detail::barrier_state(comm_, offset_); }
+
+  /// This rank's word in the memory of `member`.
+  CCL_DEVICE uint32_t* outbox(int member) const {
+    void* barrier = ncclGetLsaPointer(comm_.resourceWindow, offset_, ncclTeamRankToLsa(comm_, team_, member));
+    return ccl::detail::arrival_words(barrier) + team_.rank;
+  }
+
+  CCL_DEVICE void announce(int member, uint32_t* word, bool release) const {
+    if (member == team_.rank) return;
+    if (release) {
+      ccl::arch::store_fenced(word, round_ + 1);
+    } else {
+      ccl::arch::store_relaxed(word, round_ + 1);
+    }
+  }
+
+  CCL_DEVICE void save() const {
+    state()->round = round_;
+    state()->open = open_;
+  }
+
+  CCL_DEVICE uint64_t missing() const {
+    return ccl::arch::load_relaxed(reinterpret_cast<const uint64_t*>(state()->missing));
+  }
+
+  /// One thread settles the result and records it; all read it, and the state is left ready for another try.
+  CCL_DEVICE ncclResult_t fail(Coop coop) const {
+    coop.sync();  // A vote through memory has been read by all.
+    if (coop.thread_rank() == 0) {
+      const uint64_t absent = missing() & ~(uint64_t{1} << team_.rank);
+      state()->verdict = ccl::detail::record_failure(comm_, {cclPrimitiveLsaBarrier, index_, round_, 0, absent, team_});
+      ccl::arch::store_relaxed(reinterpret_cast<uint64_t*>(state()->missing), uint64_t{0});
+      ccl::arch::settle_stores();
+    }
+    coop.sync();
+    return static_cast<ncclResult_t>(state()->verdict);
+  }
+
+  Coop coop_;
+  const ncclDevComm comm_;
+  const ncclTeam team_;
+  const uint32_t index_;
+  const size_t offset_;
+  /// Thread p serves member p, and further ones if the coop is smaller than the team.
+  uint32_t* first_outbox_ = nullptr;
+  uint32_t round_;
+  bool open_;
+  bool changed_ = false;
+  bool stopped_ = false;
+};
