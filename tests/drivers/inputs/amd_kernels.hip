@@ -1,0 +1,42 @@
+// Kernels whose machine code test_amd_code.py reads. They are never run.
+#include <nccl_device.h>
+
+template <cuda::memory_order Order>
+__device__ __forceinline__ void meet(const ncclDevComm& comm, uint4* data) {
+  ncclLsaBarrierSession<ncclCoopCta> session(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
+  data[threadIdx.x] = {blockIdx.x, threadIdx.x, 1, 2};  // The only 16-byte store: the test finds it by its width.
+  session.sync(ncclCoopCta(), Order);
+}
+
+extern "C" __global__ void barrier_acq_rel(ncclDevComm comm, uint4* data) {
+  meet<cuda::memory_order_acq_rel>(comm, data);
+}
+
+extern "C" __global__ void barrier_relaxed(ncclDevComm comm, uint4* data) {
+  meet<cuda::memory_order_relaxed>(comm, data);
+}
+
+extern "C" __global__ void barrier_timed(ncclDevComm comm, uint4* data, ncclResult_t* result, uint64_t cycles) {
+  ncclLsaBarrierSession<ncclCoopCta> session(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
+  data[threadIdx.x] = {blockIdx.x, threadIdx.x, 1, 2};
+  *result = session.sync(ncclCoopCta(), cuda::memory_order_acq_rel, cycles);
+}
+
+#ifdef WITH_DATA_KERNELS
+
+extern "C" __global__ __launch_bounds__(512) void copy_float(ncclDevComm comm, const float* from, ncclWindow_t to,
+                                                             size_t count) {
+  ncclLsaCopy(ncclCoopCta(), from, ncclSymPtr<float>(to, 0), count, comm);
+}
+
+extern "C" __global__ __launch_bounds__(512) void reduce_float(ncclDevComm comm, ncclWindow_t from, float* to,
+                                                               size_t count) {
+  ncclLsaReduceSum(ncclCoopCta(), ncclSymPtr<float>(from, 0), to, count, comm);
+}
+
+extern "C" __global__ __launch_bounds__(512) void reduce_half(ncclDevComm comm, ncclWindow_t from, __half* to,
+                                                              size_t count) {
+  ncclLsaReduceSum(ncclCoopCta(), ncclSymPtr<__half>(from, 0), to, count, comm);
+}
+
+#endif

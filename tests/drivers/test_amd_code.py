@@ -1,0 +1,78 @@
+"""AMD's machine code has the fences, cache bits and vector widths that its memory model asks for. Nothing is run."""
+
+import re
+
+import pytest
+from amd_assembly import LOAD, SIXTEEN_BYTES, STORE, SYSTEM_SCOPE, Kernel, acquire_faults, release_faults
+from toolchains import inside_rocm, make_workspace
+
+pytestmark = pytest.mark.amd
+
+TARGETS = [(rocm, gpu) for rocm in (6, 7) for gpu in SYSTEM_SCOPE if (rocm, gpu) != (6, "gfx950")]
+
+
+@pytest.fixture(scope="module", params=TARGETS, ids=lambda target: "rocm{}-{}".format(*target))
+def target(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def scope(target):
+    return SYSTEM_SCOPE[target[1]]
+
+
+@pytest.fixture(scope="module")
+def compile_kernels(target, run):
+    rocm, gpu = target
+    command = [*inside_rocm(rocm), "hipcc", "-O3", f"--offload-arch={gpu}", "--cuda-device-only", "-S", "-o", "-"]
+    command += ["-Iinclude/ccl_compat", "-Iinclude", "amd_kernels.hip"]
+    return lambda workspace, *flags: run([*command, *flags], cwd=workspace, timeout=300, check=True).stdout
+
+
+@pytest.fixture(scope="module")
+def assembly(compile_kernels, tmp_path_factory):
+    return compile_kernels(make_workspace(tmp_path_factory.mktemp("amd")), "-DWITH_DATA_KERNELS")
+
+
+@pytest.mark.parametrize("name", ["barrier_acq_rel", "barrier_timed"])
+def test_barrier_releases_and_acquires(name, assembly, scope):
+    kernel = Kernel(assembly, name)
+    assert release_faults(kernel, scope) == []
+    assert acquire_faults(kernel, scope) == []
+    assert kernel.scratch_bytes == 0
+
+
+def test_checks_reject_a_relaxed_barrier(assembly, scope):
+    kernel = Kernel(assembly, "barrier_relaxed")
+    assert any("release" in fault for fault in release_faults(kernel, scope))
+    assert acquire_faults(kernel, scope) == ["a poll has no acquire after it"]
+
+
+def test_checks_reject_headers_without_the_release(compile_kernels, scope, tmp_path):
+    header = make_workspace(tmp_path) / "include/ccl_device/arch/amdgcn/memory.hpp"
+    text, edits = re.subn(
+        r"(void fence_release\(\) \{).*?^\}", r"\1}", header.read_text(), flags=re.MULTILINE | re.DOTALL
+    )
+    assert edits == 1
+    header.write_text(text)
+
+    kernel = Kernel(compile_kernels(tmp_path), "barrier_acq_rel")
+    assert any("release" in fault for fault in release_faults(kernel, scope))
+    assert acquire_faults(kernel, scope) == []
+
+
+def test_checks_reject_a_release_that_is_not_waited_for(assembly, scope):
+    """Some releases of LLVM drop this wait by themselves."""
+    kernel = Kernel(assembly, "barrier_acq_rel")
+    for at in kernel.reach(kernel.find(scope.write_back or "s_barrier"), STORE) & kernel.find(scope.stores_are_done):
+        kernel.code[at] = "s_nop 0"
+    assert "an arrival does not wait for the release" in release_faults(kernel, scope)
+
+
+@pytest.mark.parametrize("name", ["copy_float", "reduce_float", "reduce_half"])
+def test_data_moves_sixteen_bytes_at_a_time_through_registers(name, assembly):
+    kernel = Kernel(assembly, name)
+    loads, stores = kernel.find(LOAD + SIXTEEN_BYTES), kernel.find(STORE + SIXTEEN_BYTES)
+    assert any(at in kernel.reach({at}) for at in loads), "no loop has a 16-byte load"
+    assert any(at in kernel.reach({at}) for at in stores), "no loop has a 16-byte store"
+    assert kernel.scratch_bytes == 0

@@ -1,0 +1,131 @@
+"""An install that has been moved serves programs outside the checkout, by each of the documented ways."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from toolchains import INPUTS, SOURCE, require
+
+SUFFIXES = {"cpu": ".cpp", "cuda": ".cu", "hip": ".hip"}
+BUILD_SECONDS = 600
+
+
+@pytest.fixture(scope="module")
+def prefix(build_dir, tmp_path_factory, run):
+    folder = tmp_path_factory.mktemp("install")
+    run([require("cmake"), "--install", build_dir, "--prefix", folder / "first"], check=True)
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture
+def project(tmp_path, backend):
+    """A user's folder. `main` plus the backend's usual ending is a copy of all_reduce.hip."""
+    shutil.copytree(INPUTS / "consumer", tmp_path, dirs_exist_ok=True)
+    shutil.copy(tmp_path / "all_reduce.hip", tmp_path / f"main{SUFFIXES[backend]}")
+    return tmp_path
+
+
+@pytest.fixture
+def build(project, run):
+    return lambda *command: run(command, cwd=project, timeout=BUILD_SECONDS, check=True)
+
+
+@pytest.fixture
+def pkg_config(prefix, run):
+    def query(*arguments):
+        result = run([require("pkg-config"), *arguments], env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}, check=True)
+        return shlex.split(result.stdout)
+
+    return query
+
+
+@pytest.fixture
+def kernel_compiler(backend, cmake_cache):
+    return cmake_cache[{"cpu": "CMAKE_CXX_COMPILER", "cuda": "CMAKE_CUDA_COMPILER", "hip": "CCL_HIPCC"}[backend]]
+
+
+@pytest.fixture
+def expect_exact_sums(backend, run):
+    def check(program, **settings):
+        if backend not in ("cpu", run([SOURCE / "tools/detect-gpu"], check=True).stdout.strip()):
+            pytest.skip(f"the program was built, but no {backend} GPU is here to run it")
+        assert run([program], env=settings, check=True).stdout == "3003 of 3003 sums are exact\n"
+
+    return check
+
+
+def test_install_shadows_nothing_and_remembers_no_place(prefix, build_dir):
+    assert {path.name for path in (prefix / "include").iterdir()} - {"ccl_runtime"} == {
+        "ccl_compat",
+        "ccl_device",
+        "ccl_host",
+    }
+    assert [path.name for path in (prefix / "lib").glob("lib*")] == ["libccl_host.so"]
+    assert [path for path in prefix.rglob("*") if path.is_symlink() and not path.exists()] == []
+    for path in (prefix / "bin/cclc++", *prefix.glob("lib/pkgconfig/*"), *prefix.glob("lib/cmake/ccl/*")):
+        for place in (SOURCE / "include", SOURCE / "runtimes", build_dir, prefix.with_name("first")):
+            assert str(place) not in path.read_text(), path
+
+
+def test_pkg_config_is_all_a_program_needs(kernel_compiler, backend, pkg_config, build, project, expect_exact_sums):
+    build(kernel_compiler, f"main{SUFFIXES[backend]}", *pkg_config("--cflags", "--libs", "ccl"))
+    expect_exact_sums(project / "a.out")
+
+
+def test_pkg_config_serves_clang_on_cpu(backend, cmake_cache, pkg_config, build, project, expect_exact_sums):
+    if backend != "cpu" or cmake_cache["CCL_SANITIZE"]:
+        pytest.skip("only a cpu build without sanitizers is open to a second compiler")
+    build(require("clang++"), "main.cpp", *pkg_config("--cflags", "--libs", "ccl"))
+    expect_exact_sums(project / "a.out")
+
+
+def test_pkg_config_serves_c(cmake_cache, pkg_config, build, project):
+    flags = pkg_config("--cflags", "--libs", "ccl-host")
+    build(cmake_cache["CMAKE_C_COMPILER"], "-std=c11", "-Wall", "-Werror", "version.c", *flags)
+    assert build(project / "a.out").stdout == "header 23007, library 23007\n"
+
+
+def test_cclcxx_compiles_and_links_in_one_step(prefix, build, project, expect_exact_sums):
+    build(prefix / "bin/cclc++", "-O2", "-DWITH_CHEVRONS", "all_reduce.hip", "-o", "program")
+    expect_exact_sums(project / "program")
+
+
+def test_cclcxx_compiles_then_links_through_a_link_to_it(prefix, build, project, expect_exact_sums):
+    (project / "c++").symlink_to(prefix / "bin/cclc++")
+    build("./c++", "-DWITH_CHEVRONS", "-c", "all_reduce.hip", "-o", "with space.o")
+    build("./c++", "with space.o", "-o", "program")
+    expect_exact_sums(project / "program")
+
+
+def test_cclcxx_passes_on_an_error_with_its_line(prefix, project, run):
+    (project / "wrong.hip").write_text("int first;\nint second = undeclared;\n")
+    result = run([prefix / "bin/cclc++", "wrong.hip"], cwd=project)
+    assert result.returncode != 0
+    assert "wrong.hip:2" in result.stderr or "wrong.hip(2)" in result.stderr
+
+
+@pytest.mark.parametrize("way", ["find_package", "add_subdirectory"])
+def test_cmake(way, prefix, backend, cmake_cache, build, project, expect_exact_sums):
+    settings = {name: value for name, value in cmake_cache.items() if name.endswith(("C_COMPILER", "CXX_COMPILER"))}
+    if way == "find_package":
+        settings |= {"CMAKE_PREFIX_PATH": prefix}
+    else:
+        settings |= {"CCL_SOURCE": SOURCE, "CCL_BACKEND": backend}
+    build("cmake", "-B", "out", "-G", cmake_cache["CMAKE_GENERATOR"], *(f"-D{n}={v}" for n, v in settings.items()))
+    build("cmake", "--build", "out")
+    assert build(project / "out/version").stdout == "header 23007, library 23007\n"
+    expect_exact_sums(project / "out/all_reduce")
+
+
+def test_nccl_home(kernel_compiler, backend, cmake_cache, prefix, build, project, expect_exact_sums):
+    home = prefix / "lib/ccl/nccl_home"
+    dialect = ["-std=c++17", *(["--extended-lambda", "-arch=sm_75"] if backend == "cuda" else [])]
+    dialect += [f"-fsanitize={cmake_cache['CCL_SANITIZE']}"] if cmake_cache["CCL_SANITIZE"] else []
+    build(kernel_compiler, *dialect, f"main{SUFFIXES[backend]}", f"-I{home}/include", f"-L{home}/lib", "-lnccl")
+    expect_exact_sums(project / "a.out", LD_LIBRARY_PATH=f"{home}/lib:" + os.environ.get("LD_LIBRARY_PATH", ""))
+
+
+def test_pkg_config_names_nccl_home(prefix, pkg_config):
+    assert Path(*pkg_config("--variable=nccl_home", "ccl")).resolve() == prefix / "lib/ccl/nccl_home"
