@@ -1,0 +1,37 @@
+// arch/vector.hpp for NVIDIA.
+#pragma once
+
+#include <ccl_device/arch/vector.hpp>
+
+namespace ccl::arch {
+
+// Through uint4, since nvcc splits the copy of any other struct into words, and does not always join them again.
+CCL_DEVICE vector load_vector(const void* from) {
+  const uint4 words = *static_cast<const uint4*>(from);
+  return {{words.x, words.y, words.z, words.w}};
+}
+
+CCL_DEVICE void store_vector(void* to, const vector& value) {
+  *static_cast<uint4*>(to) = make_uint4(value.at[0], value.at[1], value.at[2], value.at[3]);
+}
+
+// A relaxed load at block scope is served like a plain one, but ptxas does not reorder it. It would otherwise save
+// registers by waiting for some loads before it issues the rest.
+CCL_DEVICE vector load_global_vector(const void* from) {
+  vector value;
+  asm volatile("ld.relaxed.cta.global.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(value.at[0]), "=r"(value.at[1]), "=r"(value.at[2]), "=r"(value.at[3])
+               : "l"(from)
+               : "memory");
+  return value;
+}
+
+CCL_DEVICE void store_global_vector(void* to, const vector& value) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(value.at[0]), "r"(value.at[1]),
+               "r"(value.at[2]), "r"(value.at[3])
+               : "memory");
+}
+
+CCL_DEVICE int zero_from(size_t index) { return static_cast<int>(index >> 63); }
+
+}  // namespace ccl::arch
