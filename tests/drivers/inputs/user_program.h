@@ -37,7 +37,7 @@ int use_own_names(void) { return multimemLoadSum + multimemStore + vectorAdd + b
 
 /* nccl.h brings <limits.h> and <stdint.h>. */
 uint64_t largest_int = INT_MAX;
-const char version_suffix[] = "" NCCL_SUFFIX;
+const char* version_suffix = "" NCCL_SUFFIX;
 
 #pragma weak ncclCommWindowRegister
 #pragma weak ncclCommWindowDeregister
