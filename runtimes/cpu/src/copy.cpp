@@ -1,0 +1,88 @@
+// Copies and fills.
+#include <cstring>
+
+#include "allocation.hpp"
+#include "error.hpp"
+#include "stream.hpp"
+
+using namespace ccl::cpu;
+
+namespace {
+
+enum class Memory { kPageable, kPinned, kDevice };
+
+/// Checks one side of a copy.
+Memory classify(const void* address, size_t bytes, bool said_to_be_on_device) {
+  require(address != nullptr);
+  Allocations allocations;
+  if (!said_to_be_on_device && allocations.find(address) == nullptr) return Memory::kPageable;
+  return allocations.covering(address, bytes).front()->on_host() ? Memory::kPinned : Memory::kDevice;
+}
+
+struct Sides {
+  Memory to;
+  Memory from;
+};
+
+Sides classify(const void* to, const void* from, size_t bytes, hipMemcpyKind kind) {
+  require(static_cast<unsigned>(kind) <= hipMemcpyDefault, hipErrorInvalidMemcpyDirection);
+  return {classify(to, bytes, kind == hipMemcpyHostToDevice || kind == hipMemcpyDeviceToDevice),
+          classify(from, bytes, kind == hipMemcpyDeviceToHost || kind == hipMemcpyDeviceToDevice)};
+}
+
+Marker submit(hipStream_t stream, Work work) {
+  Streams streams;
+  return streams.submit(streams.at(stream), std::move(work));
+}
+
+}  // namespace
+
+hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind kind) {
+  return api([&] {
+    if (bytes == 0) return;
+    classify(to, from, bytes, kind);
+    current_device().touch();
+    synchronize(nullptr);
+    std::memmove(to, from, bytes);
+  });
+}
+
+// As on GPUs, the call is done with pageable memory when it returns, unless it is captured.
+hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
+  return api([&] {
+    const bool captured = Streams().at(stream).point.capturing();
+    if (bytes == 0) return;
+    const Sides sides = classify(to, from, bytes, kind);
+    if (!captured && sides.from == Memory::kPageable && sides.to != Memory::kPageable) {
+      const auto* first = static_cast<const char*>(from);
+      submit(stream,
+             [to, staged = std::vector<char>(first, first + bytes)] { std::memcpy(to, staged.data(), staged.size()); });
+      return;
+    }
+    const Marker copied = submit(stream, [=] { std::memmove(to, from, bytes); });
+    if (sides.to == Memory::kPageable) copied.wait();
+  });
+}
+
+// As on GPUs, filling device memory does not make the host wait for earlier work.
+hipError_t hipMemset(void* to, int value, size_t bytes) {
+  return api([&] {
+    if (bytes == 0) return;
+    if (classify(to, bytes, true) == Memory::kPinned) synchronize(nullptr);
+    current_device().touch();
+    if (is_idle(nullptr)) {
+      std::memset(to, value, bytes);
+    } else {
+      submit(nullptr, [=] { std::memset(to, value, bytes); });
+    }
+  });
+}
+
+hipError_t hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t stream) {
+  return api([&] {
+    Streams().at(stream);
+    if (bytes == 0) return;
+    classify(to, bytes, true);
+    submit(stream, [=] { std::memset(to, value, bytes); });
+  });
+}

@@ -1,0 +1,32 @@
+// Sanitizer hooks. They are weak, so one build of the runtime serves programs built with any sanitizer, or none.
+#pragma once
+
+#include <cstddef>
+
+#pragma GCC visibility push(default)
+extern "C" {
+[[gnu::weak]] void __sanitizer_start_switch_fiber(void** fake_stack, const void* bottom, size_t bytes);
+[[gnu::weak]] void __sanitizer_finish_switch_fiber(void* fake_stack, const void** old_bottom, size_t* old_bytes);
+[[gnu::weak]] void __asan_poison_memory_region(const volatile void* address, size_t bytes);
+[[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* address, size_t bytes);
+[[gnu::weak]] void* __tsan_get_current_fiber();
+[[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
+[[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
+[[gnu::weak]] void __tsan_switch_to_fiber(void* fiber, unsigned flags);
+}
+#pragma GCC visibility pop
+
+namespace ccl::cpu {
+
+inline bool under_asan() { return &__asan_poison_memory_region != nullptr; }
+inline bool under_tsan() { return &__tsan_switch_to_fiber != nullptr; }
+
+inline void asan_forbid(const void* address, size_t bytes) {
+  if (under_asan()) __asan_poison_memory_region(address, bytes);
+}
+
+inline void asan_allow(const void* address, size_t bytes) {
+  if (under_asan()) __asan_unpoison_memory_region(address, bytes);
+}
+
+}  // namespace ccl::cpu
