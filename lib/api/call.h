@@ -1,0 +1,44 @@
+/* Collective calls as values, so that a group can record them and threads can carry them out. */
+#pragma once
+
+#include "comm/comm.h"
+#include "devcomm/plan.h"
+
+struct ccl_call {
+  STAILQ_ENTRY(ccl_call) next;
+  const char* name;
+  ncclComm_t comm;
+  /* Runs with the communicator's device current. If `mine` is a failure, it only tells the other ranks. */
+  ncclResult_t (*run)(const struct ccl_call* call, ncclResult_t mine);
+  /* What was wrong with the arguments, if anything. */
+  struct ccl_error objection;
+  /* For an init: where the user has the handle, which a blocking init that fails takes back. */
+  bool is_init;
+  ncclComm_t* handle;
+  /* Freed after the call. */
+  struct ccl_plan* plan;
+  union {
+    ncclUniqueId id;
+    struct {
+      int color;
+      int key;
+      bool blocking;
+      ncclComm_t* out;
+    } split;
+    struct {
+      void* buffer;
+      size_t size;
+      ncclWindow_t* out;
+    } window;
+    ncclDevComm_t* dev_comm;
+  };
+};
+
+/*
+ * Carries out a call, or records it in the open group. `checked` is the verdict on its arguments: a call that is
+ * refused still takes its place among the collective calls, so that the other ranks learn why.
+ */
+ncclResult_t ccl_submit(struct ccl_call* call, ncclResult_t checked);
+
+/* Destroys or aborts a communicator in any state. */
+ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort);

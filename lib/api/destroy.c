@@ -1,0 +1,36 @@
+/* The calls that end a communicator. None waits for a peer to make the same call. */
+#include "api/call.h"
+#include "base/device.h"
+#include "comm/resources.h"
+#include "devcomm/dev_comm.h"
+
+static ncclResult_t retire(void* comm) {
+  ccl_dev_comms_retire_all(comm);
+  ccl_comm_retire(comm);
+  return ncclSuccess;
+}
+
+ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort) {
+  if (!comm) return ncclSuccess;
+  CCL_TRY(ccl_comm_withdraw(comm, abort));
+  ccl_bootstrap_close(comm->bootstrap);
+  return comm->entered ? ccl_on_device(comm->device, retire, comm) : retire(comm);
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) { return ccl_comm_end(comm, false); }
+
+ncclResult_t ncclCommAbort(ncclComm_t comm) { return ccl_comm_end(comm, true); }
+
+static ncclResult_t run_finalize(const struct ccl_call* call, ncclResult_t mine) {
+  (void)mine;
+  call->comm->finalized = true;
+  return ncclSuccess;
+}
+
+/* It takes a turn, and so comes after the calls issued before it. */
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  CCL_TRY(ccl_comm_acquire(comm));
+  ccl_comm_release(comm);
+  struct ccl_call call = {.name = "ncclCommFinalize", .comm = comm, .run = run_finalize};
+  return ccl_submit(&call, ncclSuccess);
+}

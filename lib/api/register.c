@@ -1,0 +1,41 @@
+/* The collective calls that give a communicator windows and devComms. */
+#include "api/call.h"
+#include "comm/window.h"
+#include "devcomm/dev_comm.h"
+
+static ncclResult_t run_window(const struct ccl_call* call, ncclResult_t mine) {
+  struct ccl_window* window;
+  CCL_TRY(ccl_window_register(call->comm, call->name, mine, call->window.buffer, call->window.size, &window));
+  *call->window.out = window->handle;
+  return ncclSuccess;
+}
+
+static ncclResult_t check_window(const void* buff, size_t size, const ncclWindow_t* win, int flags) {
+  if (!win || !buff) return ccl_fail_null(win ? "buff" : "win");
+  if (size == 0) return ccl_fail(ncclInvalidArgument, "a window's size must be above 0");
+  if ((flags & ~(NCCL_WIN_COLL_SYMMETRIC | NCCL_WIN_STRICT_ORDERING)) == 0) return ncclSuccess;
+  return ccl_fail(ncclInvalidArgument, "winFlags is %#x, which has a bit that is none of NCCL_WIN_*", (unsigned)flags);
+}
+
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buff, size_t size, ncclWindow_t* win, int winFlags) {
+  if (win) *win = NULL;
+  CCL_TRY(ccl_comm_acquire_ready(comm));
+  ccl_comm_release(comm);
+  struct ccl_call call = {
+      .name = "ncclCommWindowRegister", .comm = comm, .run = run_window, .window = {buff, size, win}};
+  return ccl_submit(&call, check_window(buff, size, win, winFlags));
+}
+
+static ncclResult_t run_dev_comm(const struct ccl_call* call, ncclResult_t mine) {
+  return ccl_dev_comm_create(call->comm, call->name, mine, call->plan, call->dev_comm);
+}
+
+ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements_t* requirements, ncclDevComm_t* devComm) {
+  CCL_TRY(ccl_comm_acquire_ready(comm));
+  const int lsa_size = comm->lsa_size;
+  ccl_comm_release(comm);
+  struct ccl_call call = {.name = "ncclDevCommCreate", .comm = comm, .run = run_dev_comm, .dev_comm = devComm};
+  const ncclResult_t checked = requirements && devComm ? ccl_plan_make(requirements, lsa_size, &call.plan)
+                                                       : ccl_fail_null(devComm ? "requirements" : "devComm");
+  return ccl_submit(&call, checked);
+}

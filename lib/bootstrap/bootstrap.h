@@ -1,0 +1,53 @@
+/*
+ * A rank's side of the bootstrap: collective steps for set-up calls, and news of stops.
+ *
+ * Ranks first meet at the hub of the unique id, and split off from there to a hub in rank 0's process. When the rank
+ * that hosts the hub leaves, another takes over, so that the rest still learn of a death or an abort. Traffic carries
+ * a secret but is not encrypted.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+struct ccl_bootstrap;
+
+struct ccl_bootstrap_owner {
+  int timeout_ms;
+  /* Raising it ends the calls under way. */
+  const atomic_bool* aborting;
+  /* NULL, or called from the bootstrap's thread when a rank has aborted or died. */
+  void (*on_stop)(void* context, const struct ccl_error* cause);
+  void* context;
+};
+
+/* Connects to a unique id's hub, which judges `rank` and `nranks`. The result serves one ccl_bootstrap_split. */
+ncclResult_t ccl_bootstrap_meet(const ncclUniqueId* id, int rank, int nranks, const struct ccl_bootstrap_owner* owner,
+                                struct ccl_bootstrap** meeting);
+
+/*
+ * One collective step, named after the API call that it belongs to. Every rank gives `bytes` (at most 512), and on
+ * success `*all` is a malloc'd array of every rank's. `all` may be NULL.
+ *
+ * `mine` is this rank's outcome so far. If any rank's is a failure, all ranks get that failure and its message.
+ */
+ncclResult_t ccl_bootstrap_gather(struct ccl_bootstrap* bootstrap, const char* call, ncclResult_t mine,
+                                  const void* record, size_t bytes, void* all);
+
+static inline ncclResult_t ccl_bootstrap_agree(struct ccl_bootstrap* bootstrap, const char* call, ncclResult_t mine) {
+  return ccl_bootstrap_gather(bootstrap, call, mine, NULL, 0, NULL);
+}
+
+/* Fails if the next step is known to fail, so that a rank that waits for a peer by other means can give up. */
+ncclResult_t ccl_bootstrap_foresee(struct ccl_bootstrap* bootstrap);
+
+/* Collective, like ccl_bootstrap_gather. `*child` joins the ranks of one colour; a negative colour gives NULL. */
+ncclResult_t ccl_bootstrap_split(struct ccl_bootstrap* parent, const char* call, ncclResult_t mine, int color, int key,
+                                 const struct ccl_bootstrap_owner* owner, struct ccl_bootstrap** child);
+
+int ccl_bootstrap_rank(const struct ccl_bootstrap* bootstrap);
+int ccl_bootstrap_size(const struct ccl_bootstrap* bootstrap);
+
+/* Leaves and frees; NULL is ignored. If the owner is aborting, the others are stopped. It waits for no rank's call. */
+void ccl_bootstrap_close(struct ccl_bootstrap* bootstrap);

@@ -1,0 +1,209 @@
+#include "bootstrap/roster.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/system.h"
+
+/* With as many arrivals as ranks but one rank twice, the one that is missing is most likely the misnumbered one. */
+enum { DUPLICATE_GRACE_MS = 3000 };
+
+void ccl_roster_init(struct ccl_roster* roster) {
+  *roster = (struct ccl_roster){.departed = -1, .duplicate = -1, .deadline = INT64_MAX};
+}
+
+void ccl_roster_free(struct ccl_roster* roster) {
+  free(roster->seats);
+  free(roster->records);
+}
+
+ncclResult_t ccl_roster_expect(struct ccl_roster* roster, int nranks, int timeout_ms, const char* remaining) {
+  struct ccl_seat* seats = calloc((size_t)nranks, sizeof *seats);
+  char* records = malloc((size_t)nranks * CCL_MAX_RECORD_BYTES);
+  if (!seats || !records) {
+    free(seats);
+    free(records);
+    return ccl_fail_memory("the bootstrap's hub");
+  }
+  for (int rank = nranks - 1; remaining && rank >= 0; rank--) {
+    if (remaining[rank]) continue;
+    seats[rank].state = CCL_GONE;
+    roster->departed = rank;
+  }
+  roster->seats = seats;
+  roster->records = records;
+  roster->nranks = nranks;
+  roster->timeout_ms = timeout_ms;
+  return ncclSuccess;
+}
+
+/* Rank 0 hosts the hub, and may exit as soon as it hears: it hears last. */
+static void broadcast(const struct ccl_roster* roster, enum ccl_message_type type, const void* body, size_t length) {
+  for (int rank = roster->nranks - 1; rank >= 0; rank--) {
+    if (roster->seats[rank].state == CCL_PRESENT)
+      ccl_wire_send(roster->seats[rank].fd, type, roster->step, body, length);
+  }
+}
+
+static void close_step(struct ccl_roster* roster) {
+  for (int rank = 0; rank < roster->nranks; rank++) roster->seats[rank].heard = false;
+  roster->heard = 0;
+  roster->deadline = INT64_MAX;
+  roster->step++;
+}
+
+static void fail_step(struct ccl_roster* roster, struct ccl_error cause) {
+  roster->failure = cause;
+  roster->failed_step = roster->step;
+  broadcast(roster, CCL_FAILED, &cause, sizeof cause);
+  close_step(roster);
+}
+
+static void fail_if_someone_left(struct ccl_roster* roster) {
+  if (roster->heard == 0 || roster->departed < 0) return;
+  fail_step(roster, ccl_error_make(ncclRemoteError, "%s needs every rank, but rank %d has destroyed the communicator",
+                                   roster->call, roster->departed));
+}
+
+void ccl_roster_stop(struct ccl_roster* roster, const struct ccl_error* cause) {
+  if (roster->stop.result != ncclSuccess) return;
+  roster->stop = *cause;
+  broadcast(roster, CCL_STOP, cause, sizeof *cause);
+}
+
+void ccl_roster_lose(struct ccl_roster* roster, int rank) {
+  if (roster->seats[rank].state != CCL_PRESENT) return;
+  roster->seats[rank].state = CCL_GONE;
+  const struct ccl_error death = ccl_error_make(
+      ncclRemoteError, "rank %d is lost: its process ended, or its connection broke, before ncclCommDestroy", rank);
+  ccl_roster_stop(roster, &death);
+}
+
+/* What is wrong with a HELLO in a way that dooms the whole job. */
+static struct ccl_error misfit(struct ccl_roster* roster, const struct ccl_hello* hello) {
+  if (hello->version != CCL_WIRE_VERSION) {
+    return ccl_error_make(ncclInvalidUsage,
+                          "rank %d speaks version %u of ccl's protocol, and the process that made the unique id "
+                          "version %d; run the same release everywhere",
+                          hello->rank, hello->version, CCL_WIRE_VERSION);
+  }
+  if (hello->nranks < 1 || hello->nranks > CCL_MAX_RANKS) {
+    return ccl_error_make(ncclInvalidArgument, "rank %d passed nranks %d, but it must be from 1 to %d", hello->rank,
+                          hello->nranks, CCL_MAX_RANKS);
+  }
+  if (hello->nranks > roster->most_expected) roster->most_expected = hello->nranks;
+  if (hello->rank < 0 || hello->rank >= hello->nranks) {
+    return ccl_error_make(ncclInvalidArgument, "a caller passed rank %d, but with nranks %d it must be from 0 to %d",
+                          hello->rank, hello->nranks, hello->nranks - 1);
+  }
+  if (roster->nranks == 0) return ccl_error_capture(ccl_roster_expect(roster, hello->nranks, hello->timeout_ms, NULL));
+  if (hello->nranks != roster->nranks) {
+    return ccl_error_make(ncclInvalidArgument,
+                          "rank %d passed nranks %d, but an earlier rank passed %d; pass the same on every rank",
+                          hello->rank, hello->nranks, roster->nranks);
+  }
+  return (struct ccl_error){ncclSuccess, ""};
+}
+
+bool ccl_roster_admit(struct ccl_roster* roster, int fd, const struct ccl_hello* hello) {
+  roster->arrivals++;
+  struct ccl_error answer = misfit(roster, hello);
+  if (answer.result != ncclSuccess) {
+    if (roster->step == 0) fail_step(roster, answer);
+  } else if (roster->seats[hello->rank].state != CCL_EXPECTED) {
+    roster->duplicate = hello->rank;
+    answer = ccl_error_make(ncclInvalidUsage,
+                            "rank %d has joined with this unique id before; give each caller its own rank, and "
+                            "each initialization a new id",
+                            hello->rank);
+  }
+  ccl_wire_send(fd, CCL_WELCOME, 0, &answer, sizeof answer);
+  if (answer.result != ncclSuccess) return false;
+
+  roster->seats[hello->rank] = (struct ccl_seat){.state = CCL_PRESENT, .fd = fd};
+  if (roster->failure.result != ncclSuccess) {
+    ccl_wire_send(fd, CCL_FAILED, roster->failed_step, &roster->failure, sizeof roster->failure);
+  }
+  if (roster->stop.result != ncclSuccess) ccl_wire_send(fd, CCL_STOP, 0, &roster->stop, sizeof roster->stop);
+  return true;
+}
+
+static void take_record(struct ccl_roster* roster, int rank, const struct ccl_record* record, size_t bytes) {
+  char call[CCL_CALL_NAME_BYTES];
+  snprintf(call, sizeof call, "%.*s", CCL_CALL_NAME_BYTES - 1, record->call);
+  if (roster->heard == 0) {
+    memcpy(roster->call, call, sizeof call);
+    roster->record_bytes = bytes;
+    roster->first_heard = rank;
+    roster->deadline = ccl_now_ms() + roster->timeout_ms;
+  } else if (strcmp(call, roster->call) != 0 || bytes != roster->record_bytes) {
+    fail_step(roster, ccl_error_make(ncclInvalidUsage,
+                                     "rank %d called %s while rank %d called %s; make collective calls in the same "
+                                     "order on every rank",
+                                     rank, call, roster->first_heard, roster->call));
+    return;
+  }
+  memcpy(roster->records + (size_t)rank * bytes, record->data, bytes);
+  roster->seats[rank].heard = true;
+  if (++roster->heard == roster->nranks) {
+    broadcast(roster, CCL_RECORDS, roster->records, (size_t)roster->nranks * bytes);
+    close_step(roster);
+  }
+  fail_if_someone_left(roster);
+}
+
+bool ccl_roster_receive(struct ccl_roster* roster, int rank, const struct ccl_header* header, const void* body) {
+  /* What belongs to a step that has failed already is dropped. */
+  const bool current = header->step == roster->step && !roster->seats[rank].heard;
+  struct ccl_error error;
+  switch (header->type) {
+    case CCL_RECORD:
+      if (header->length < CCL_CALL_NAME_BYTES) return false;
+      if (current) take_record(roster, rank, body, header->length - CCL_CALL_NAME_BYTES);
+      return true;
+    case CCL_FAILED:
+    case CCL_STOP:
+      if (!ccl_wire_error(body, header->length, &error) || error.result == ncclSuccess) return false;
+      if (header->type == CCL_STOP) ccl_roster_stop(roster, &error);
+      if (header->type == CCL_FAILED && current) fail_step(roster, error);
+      return true;
+    case CCL_BYE:
+      roster->seats[rank].state = CCL_GONE;
+      if (roster->departed < 0 || rank < roster->departed) roster->departed = rank;
+      fail_if_someone_left(roster);
+      return false;
+    default: return false;
+  }
+}
+
+void ccl_roster_tick(struct ccl_roster* roster) {
+  if (roster->heard == 0) return;
+  const int64_t now = ccl_now_ms();
+  const bool misnumbered = roster->step == 0 && roster->duplicate >= 0 && roster->arrivals >= roster->nranks;
+  if (misnumbered && roster->deadline > now + DUPLICATE_GRACE_MS) roster->deadline = now + DUPLICATE_GRACE_MS;
+  if (now < roster->deadline) return;
+
+  char absent[128] = "";
+  for (int rank = 0, used = 0; rank < roster->nranks && used < (int)sizeof absent; rank++) {
+    if (roster->seats[rank].heard) continue;
+    used += snprintf(absent + used, sizeof absent - (size_t)used, "%s%d", used ? ", " : "", rank);
+  }
+  const char* plural = roster->nranks - roster->heard > 1 ? "s" : "";
+  if (misnumbered) {
+    fail_step(roster,
+              ccl_error_make(ncclInvalidUsage, "two callers passed rank %d, and none rank%s %s; give each its own",
+                             roster->duplicate, plural, absent));
+  } else {
+    fail_step(roster, ccl_error_make(ncclTimeout, "%s waited %d ms (CCL_TIMEOUT_MS) in vain for rank%s %s",
+                                     roster->call, roster->timeout_ms, plural, absent));
+  }
+}
+
+void ccl_roster_hand_over(struct ccl_roster* roster, int own_rank) {
+  char remaining[CCL_MAX_RANKS];
+  for (int rank = 0; rank < roster->nranks; rank++) {
+    remaining[rank] = (char)(rank != own_rank && roster->seats[rank].state != CCL_GONE);
+  }
+  broadcast(roster, CCL_HANDOVER, remaining, (size_t)roster->nranks);
+}

@@ -1,0 +1,24 @@
+#include "bootstrap/wire.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/system.h"
+
+void ccl_wire_send(int fd, enum ccl_message_type type, uint32_t step, const void* body, size_t length) {
+  const struct ccl_header header = {CCL_WIRE_MAGIC, type, step, (uint32_t)length};
+  const struct ccl_patience patience = {ccl_now_ms() + CCL_SEND_PATIENCE_MS, NULL};
+  if (ccl_send_all(fd, &header, sizeof header, length > 0, patience) &&
+      ccl_send_all(fd, body, length, false, patience)) {
+    return;
+  }
+  /* The other side's last words, if it has closed, are still there to be read. */
+  if (errno != EPIPE && errno != ECONNRESET) shutdown(fd, SHUT_RDWR);
+}
+
+bool ccl_wire_error(const void* body, size_t length, struct ccl_error* error) {
+  if (length != sizeof *error) return false;
+  memcpy(error, body, length);
+  error->text[sizeof error->text - 1] = '\0';
+  return (unsigned)error->result < ncclNumResults && error->result != ncclInProgress;
+}

@@ -1,0 +1,148 @@
+#include "devcomm/dev_comm.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+#include "base/device.h"
+#include "base/system.h"
+#include "comm/window.h"
+
+struct ccl_dev_comm {
+  struct ccl_retiree retiree;
+  LIST_ENTRY(ccl_dev_comm) link;
+  uint64_t id;
+  struct ccl_window* window;
+  struct cclFailureSlot* failure;
+};
+
+static void release(struct ccl_retiree* retiree) {
+  struct ccl_dev_comm* record = CCL_CONTAINER(retiree, struct ccl_dev_comm, retiree);
+  if (record->failure) ccl_hip_ok(hipHostFree(record->failure));
+  free(record);
+}
+
+static void retire(ncclComm_t comm, struct ccl_dev_comm* record) {
+  record->retiree.release = release;
+  ccl_retire(comm->device, &record->retiree, 0);
+}
+
+void ccl_dev_comms_retire_all(ncclComm_t comm) {
+  for (struct ccl_dev_comm* record; (record = LIST_FIRST(&comm->dev_comms));) {
+    LIST_REMOVE(record, link);
+    retire(comm, record);
+  }
+}
+
+static void publish(ncclComm_t comm, const struct ccl_plan* plan, struct ccl_dev_comm* record,
+                    ncclDevComm_t* dev_comm) {
+  static atomic_uint_fast64_t last_id;
+  record->id = ++last_id;
+  pthread_mutex_lock(&comm->lock);
+  LIST_INSERT_HEAD(&comm->dev_comms, record, link);
+  pthread_mutex_unlock(&comm->lock);
+
+  for (int i = 0; i < plan->summary.buffer_count; i++) {
+    if (plan->buffers[i].out) *plan->buffers[i].out = plan->buffers[i].handle;
+  }
+  *dev_comm = (ncclDevComm_t){.rank = comm->rank,
+                              .nRanks = comm->nranks,
+                              .lsaRank = comm->lsa_rank,
+                              .lsaSize = comm->lsa_size,
+                              .resourceWindow = record->window->handle,
+                              .lsaBarrier = plan->lsa_barrier,
+                              .ccl = {.id = record->id,
+                                      .resources = record->window->record.local,
+                                      .state = comm->state,
+                                      .stop = comm->stop_word,
+                                      .failure = record->failure}};
+}
+
+static ncclResult_t agree_on_plan(ncclComm_t comm, const char* call, ncclResult_t mine, const struct ccl_plan* plan) {
+  struct ccl_plan_summary* all;
+  CCL_TRY(ccl_bootstrap_gather(comm->bootstrap, call, mine, plan ? &plan->summary : NULL, sizeof *all, &all));
+  const ncclResult_t result = ccl_plan_check_alike(all, comm->nranks);
+  free(all);
+  return result;
+}
+
+ncclResult_t ccl_dev_comm_create(ncclComm_t comm, const char* call, ncclResult_t mine, const struct ccl_plan* plan,
+                                 ncclDevComm_t* dev_comm) {
+  CCL_TRY(agree_on_plan(comm, call, mine, plan));
+  struct ccl_dev_comm* record = calloc(1, sizeof *record);
+  if (!record) return ccl_bootstrap_agree(comm->bootstrap, call, ccl_fail_memory("a devComm"));
+
+  ncclResult_t result = ccl_pinned_alloc((void**)&record->failure, sizeof *record->failure);
+  result = ccl_window_allocate(comm, call, result, plan->summary.bytes, &record->window);
+  if (result == ncclSuccess) {
+    publish(comm, plan, record, dev_comm);
+  } else {
+    retire(comm, record);
+  }
+  return result;
+}
+
+struct request {
+  ncclComm_t comm;
+  struct ccl_dev_comm* record;
+  cclFailure_t* failure;
+};
+
+/* Runs `act` on the record of a user's devComm, under the communicator's lock. */
+static ncclResult_t with_record(struct request request, const ncclDevComm_t* dev_comm,
+                                ncclResult_t (*act)(struct request*)) {
+  if (!dev_comm) return ccl_fail_null("devComm");
+  ncclComm_t comm = request.comm;
+  CCL_TRY(ccl_comm_acquire_ready(comm));
+  pthread_mutex_lock(&comm->lock);
+  LIST_FOREACH(request.record, &comm->dev_comms, link) {
+    if (request.record->id == dev_comm->ccl.id) break;
+  }
+  const ncclResult_t result =
+      request.record
+          ? act(&request)
+          : ccl_fail(ncclInvalidArgument, "this devComm is not one of this communicator's, or was destroyed");
+  pthread_mutex_unlock(&comm->lock);
+  ccl_comm_release(comm);
+  return result;
+}
+
+static ncclResult_t destroy_on_device(void* argument) {
+  const struct request* request = argument;
+  CCL_TRY(ccl_window_deregister(request->comm, request->record->window));
+  LIST_REMOVE(request->record, link);
+  retire(request->comm, request->record);
+  return ncclSuccess;
+}
+
+static ncclResult_t destroy(struct request* request) {
+  return ccl_on_device(request->comm->device, destroy_on_device, request);
+}
+
+ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const ncclDevComm_t* devComm) {
+  return with_record((struct request){.comm = comm}, devComm, destroy);
+}
+
+/* The acquire loads pair with the fenced stores of the kernel's record_failure. */
+static ncclResult_t read_failure(struct request* request) {
+  enum { PATIENCE_MS = 5000, WORDS = sizeof(cclFailure_t) / sizeof(uint32_t) };
+  const struct cclFailureSlot* slot = request->record->failure;
+  union {
+    cclFailure_t failure;
+    uint32_t words[WORDS];
+  } copy;
+  for (const int64_t deadline = ccl_now_ms() + PATIENCE_MS; ccl_now_ms() < deadline; sched_yield()) {
+    const uint32_t version = __atomic_load_n(&slot->version, __ATOMIC_ACQUIRE);
+    for (int i = 0; i < WORDS; i++)
+      copy.words[i] = __atomic_load_n((const uint32_t*)&slot->failure + i, __ATOMIC_ACQUIRE);
+    if (version % 2 != 0 || __atomic_load_n(&slot->version, __ATOMIC_ACQUIRE) != version) continue;
+    for (int i = copy.failure.nMissing; i < CCL_FAILURE_MAX_RANKS; i++) copy.failure.missing[i] = 0;
+    *request->failure = copy.failure;
+    return ncclSuccess;
+  }
+  return ccl_fail(ncclInternalError, "a kernel began to record a failure and did not finish; it has probably crashed");
+}
+
+ncclResult_t cclDevCommLastFailure(ncclComm_t comm, const ncclDevComm_t* devComm, cclFailure_t* failure) {
+  if (!failure) return ccl_fail_null("failure");
+  return with_record((struct request){.comm = comm, .failure = failure}, devComm, read_failure);
+}
