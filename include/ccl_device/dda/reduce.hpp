@@ -62,7 +62,7 @@ struct CCL_ABI unchanged {
 /// dst[d][i] = epilogue(i, op(...op(op(src[0][i], src[1][i]), src[2][i])...)), for every destination d and every i in
 /// `elements`.
 ///
-/// Callers:  every thread of `coop`, with equal arguments. They split the elements; none waits for another.
+/// Callers:  every thread of `coop`, with equal arguments. They split the elements, and the coop is not synchronized.
 /// Ordering: none: these are plain loads and stores. Put an acquiring barrier before a call that reads peers' data,
 ///           and a releasing one after a call that writes it.
 /// Bits:     values are reduced in the sources' order as wide_t of their type, and are rounded once, by ccl::convert,

@@ -2,6 +2,7 @@
 // for the number of sources, and deals the tiles out to the coop's threads.
 #pragma once
 
+#include <ccl_device/dda/alignment.hpp>
 #include <ccl_device/dda/share.hpp>
 #include <ccl_device/dda/tile.hpp>
 
@@ -19,52 +20,6 @@ CCL_DEVICE void sweep_tiles(uint32_t thread, uint32_t threads, const Src& src, c
   }
 }
 
-/// The address bits that are set in any, and in all, of some arrays.
-struct address_bits {
-  uint32_t any = 0, all = ~0U;
-
-  template <int Batch, class Arrays>
-  CCL_DEVICE void add(const Arrays& arrays, int first, size_t index) {
-    const auto batch = addresses<0, Batch>(arrays, first, index);
-    CCL_UNROLL
-    for (int i = 0; i < Batch; ++i) {
-      const auto bits = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(batch.at[i]));
-      any |= bits;
-      all &= bits;
-    }
-  }
-
-  /// Zero if all of the addresses are `head` elements short of an aligned pack.
-  template <class T, int Width>
-  CCL_DEVICE uint32_t misalignment(uint32_t head) const {
-    constexpr uint32_t kSize = sizeof(T);
-    return ((any ^ all) | (any + head * kSize)) % (Width * kSize);
-  }
-};
-
-/// The longest part of `elements` that is made of whole, aligned packs in every array. It may be empty.
-template <int Width, class Src, class Dst>
-CCL_DEVICE dda::range whole_packs(const Src& src, const Dst& dst, dda::range elements) {
-  address_bits in, out;
-  const int arrays = src.size() > dst.size() ? src.size() : dst.size();
-  if (arrays <= 2) {
-    in.add<2>(src, 0, elements.begin);
-    out.add<2>(dst, 0, elements.begin);
-  } else {
-    CCL_NO_UNROLL
-    for (int first = 0; first < arrays; first += 8) {
-      in.add<8>(src, first, elements.begin);
-      out.add<8>(dst, first, elements.begin);
-    }
-  }
-
-  const uint32_t head = (0 - in.any / uint32_t{sizeof(element_t<Src>)}) % Width;
-  const uint32_t misaligned =
-      in.misalignment<element_t<Src>, Width>(head) | out.misalignment<element_t<Dst>, Width>(head);
-  if (misaligned != 0 || elements.size() < head) return {elements.begin, elements.begin};
-  return {elements.begin + head, elements.end - (elements.size() - head) % Width};
-}
-
 template <class Coop, class Src, class Dst, class Fold>
 CCL_DEVICE void sweep(Coop coop, const Src& src, const Dst& dst, dda::range elements, const Fold& fold) {
   static_assert(!std::is_const_v<element_t<Dst>>, "the destination's elements are const");
@@ -80,20 +35,24 @@ CCL_DEVICE void sweep(Coop coop, const Src& src, const Dst& dst, dda::range elem
 
   constexpr int kW = kWidth<element_t<Src>, element_t<Dst>>;
   dda::range packs{elements.begin, elements.begin};
-  if constexpr (kW > 1) packs = whole_packs<kW>(src, dst, elements);
+  if constexpr (kW > 1) packs = whole_packs<kW>(coop, src, dst, elements);
 
   // Single elements: the two ends, or everything where the arrays are not aligned alike. They are dealt from the last
   // thread down, so that in a small range they run beside the packs.
   CCL_NO_UNROLL
   for (dda::range rest{elements.begin, packs.begin}; packs.size() < elements.size(); rest = {packs.end, elements.end}) {
-    sweep_tiles<tile<1, 4, 1, 1, kIsSingle<Src> ? 0 : 1>>(threads - 1 - thread, threads, src, dst, rest, fold);
+    sweep_tiles<tile<1, 4, 1, 1, kIsSingle<Src> ? 0 : 1, 1>>(threads - 1 - thread, threads, src, dst, rest, fold);
     if (rest.end == elements.end) break;
   }
 
   // Up to eight packs in flight fill the memory system, and still fit in 64 registers. Bytes take more as they unpack.
   constexpr int kMost = kW < 16 ? 4 : 2;
   if constexpr (kW > 1 && kIsSingle<Src>) {
-    sweep_tiles<tile<kW, 4, 1, 1>>(thread, threads, src, dst, packs, fold);
+    if (dst.size() < 4) {
+      sweep_tiles<tile<kW, 4, 1, 1, 0, 2>>(thread, threads, src, dst, packs, fold);
+    } else {
+      sweep_tiles<tile<kW, 2, 1, 1, 0, 4>>(thread, threads, src, dst, packs, fold);
+    }
   } else if constexpr (kW > 1) {
     if (src.size() <= 2) {
       sweep_tiles<tile<kW, kMost, 1, 2>>(thread, threads, src, dst, packs, fold);

@@ -16,10 +16,11 @@
 namespace ccl::detail {
 
 /// A thread's work in one step: `Packs` packs of `Width` elements, from each of `Least` to `Batch` sources, with all
-/// of these loads in flight together. Any further sources follow, `Later` at a time.
-template <int Width, int Packs, int Least, int Batch, int Later = 0>
+/// of these loads in flight together. Any further sources follow, `Later` at a time. The results go to `Stores`
+/// destinations at a time.
+template <int Width, int Packs, int Least, int Batch, int Later = 0, int Stores = Batch>
 struct tile {
-  static constexpr int kWidth = Width, kPacks = Packs, kLeast = Least, kBatch = Batch, kLater = Later;
+  static constexpr int kWidth = Width, kPacks = Packs, kLeast = Least, kBatch = Batch, kLater = Later, kStores = Stores;
 
   /// Rows of 32 tiles interleave their packs. So a wave's accesses are contiguous, and a tile's packs lie a constant
   /// apart, which takes no register.
@@ -113,10 +114,10 @@ CCL_DEVICE void sweep_tile(const Tile& at, const Src& src, const Dst& dst, const
   }
 
   int first = 0;
-  if constexpr (!kIsSingle<Dst> && kW > 1) {
-    constexpr int kBatch = Tile::kBatch > 1 ? Tile::kBatch : 2;
+  if constexpr (!kIsSingle<Dst> && Tile::kStores > 1) {
     CCL_NO_UNROLL
-    for (; first + kBatch <= dst.size(); first += kBatch) store_batch<kBatch>(at, dst, first, results);
+    for (; first + Tile::kStores <= dst.size(); first += Tile::kStores)
+      store_batch<Tile::kStores>(at, dst, first, results);
   }
   CCL_NO_UNROLL
   for (; first < dst.size(); ++first) store_batch<1>(at, dst, first, results);
