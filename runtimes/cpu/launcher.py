@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,7 +66,8 @@ class Rewriter:
                     self.edits[at] = ""
                     kernels.add(self.declared_function(at))
                 elif word in kernels:
-                    self.register_if_cast(at)
+                    with suppress(IndexError, StopIteration):  # It is then some other thing of that name.
+                        self.register_if_cast(at)
                 elif word == "hipLaunchKernel":
                     self.register_first_argument(at)
             except (IndexError, StopIteration):
@@ -172,7 +174,7 @@ class Rewriter:
 
     def declared_function(self, at: int) -> str:
         openers = (next(self.walk(i, -1)) for i in self.walk(at, 1) if self.words[i] == ")")
-        return next(self.words[i - 1] for i in openers if self.words[i - 1] != "__attribute__")
+        return next(self.words[i - 1] for i in openers if self.is_name(i - 1) and self.words[i - 1] != "__attribute__")
 
     def register_if_cast(self, name: int) -> None:
         first = self.expression_start(name)
