@@ -60,15 +60,21 @@ class CCL_ABI ncclLsaBarrierSession {
                                    uint32_t index, bool /*multimem*/ = false, ncclMultimemHandle = {})
       : coop_(coop), comm_(comm), team_(team), index_(index), offset_(ccl::detail::barrier_offset(handle, index)) {
     ccl::detail::check_below("the last member of a barrier's team", team.nRanks - 1, handle.nRanks);
-    round_ = state()->round;
-    open_ = state()->open != 0;
+    round_ = ccl::arch::load_nearby(inbox(team.rank));
+    open_ = saved_open_ = ccl::arch::load_nearby(&state()->open);
     const int member = static_cast<int>(coop.thread_rank());
-    if (member < team.nRanks) first_outbox_ = outbox(member);
+    serves_ = member < team.nRanks;
+    first_inbox_ = inbox(member);
+    first_outbox_ = outbox(serves_ ? member : team.rank);
   }
 
+  /// Arriving has stored the round already, so there is work here only if a round is left open, or was found so.
   CCL_DEVICE ~ncclLsaBarrierSession() {
-    if (changed_ && coop_.thread_rank() == 0) save();
-    coop_.sync();  // The next session's threads read what was saved.
+    if (CCL_UNLIKELY(open_ != saved_open_)) {
+      if (coop_.thread_rank() == 0) ccl::arch::store_relaxed(&state()->open, open_);
+      ccl::arch::settle_stores();
+      coop_.sync();
+    }
   }
 
   ncclLsaBarrierSession(const ncclLsaBarrierSession&) = delete;
@@ -78,61 +84,40 @@ class CCL_ABI ncclLsaBarrierSession {
   /// still open it tells them nothing, and so publishes nothing.
   CCL_DEVICE void arrive(Coop coop, cuda::memory_order order) {
     const bool release = ccl::detail::releases(order);
+    const uint32_t stopped = ccl::arch::load_nearby(&comm_.ccl.state->sawStop);
     if (release) ccl::arch::settle_stores();
     coop.sync();
+    // No load is used before the fence, so that they all hide behind it.
+    if (release && serves_) ccl::arch::fence_release();
 
-    const int first = static_cast<int>(coop.thread_rank());
-    if (first < team_.nRanks) {
-      // The fence comes before any branch on a load, so that this load and the constructor's hide behind it.
-      stopped_ = ccl::detail::saw_stop(comm_);
-      if (release) ccl::arch::fence_release();
-      if (CCL_UNLIKELY((round_ + 1) % ccl::detail::kRoundsPerStopCheck == 0)) stopped_ = ccl::stopped(comm_);
-      if (!open_ && !stopped_) {
-        announce(first, first_outbox_, release);
-        CCL_NO_UNROLL
-        for (int member = first + coop.size(); member < team_.nRanks; member += coop.size()) {
-          announce(member, outbox(member), release);
-        }
-      }
-    }
-    round_ += open_ ? 0 : 1;
-    open_ = true;
-    changed_ = true;
+    round_ += 1 - open_;
+    unusual_ = open_ | stopped | static_cast<uint32_t>(team_.nRanks > static_cast<int>(coop.size()));
+    if (serves_ && unusual_ == 0) announce(first_outbox_, release);
+    if (CCL_UNLIKELY(unusual_ != 0)) arrive_in_general(coop, release, stopped != 0);
+    open_ = 1;
   }
 
   /// Waits until every member has arrived at the open round, closes it and synchronizes the coop.
   CCL_DEVICE ncclResult_t wait(Coop coop, cuda::memory_order order, ccl::budget timeout) {
     const bool acquire = ccl::detail::acquires(order);
-    ccl::detail::deadline deadline(timeout);
-    bool failed = false;
-
-    CCL_NO_UNROLL
-    for (int member = static_cast<int>(coop.thread_rank()); member < team_.nRanks; member += coop.size()) {
-      const uint32_t* word = ccl::detail::arrival_words(state()) + member;
-      const auto arrived = [&] {
-        // Pairs with the fenced store in announce. A member may be one round ahead.
-        const uint32_t round = acquire ? ccl::arch::load_acquire(word) : ccl::arch::load_relaxed(word);
-        return static_cast<int32_t>(round - round_) >= 0;
-      };
-      const bool absent = member != team_.rank && !deadline.poll(comm_, arrived);
-      if (CCL_UNLIKELY(absent || stopped_)) {
-        // A stop with nobody absent sets this rank's own bit, so that the vote through memory sees it.
-        const int bit = absent ? member : team_.rank;
-        ccl::arch::fetch_or(&state()->missing[bit / 32], 1u << bit % 32);
-        ccl::arch::settle_stores();
-        failed = true;
-      }
-    }
-
+    bool done = false;
     if constexpr (ccl::detail::kVotes<Coop>) {
-      failed = coop.sync_or(failed);
-    } else {
-      coop.sync();
-      failed = missing() != 0;
+      // A round is a few hundred cycles of one wave, so every instruction here counts. All that is rare, a wait of
+      // more than some microseconds included, hides behind the vote in the closing sync.
+      bool rare = unusual_ != 0 || round_ % ccl::detail::kRoundsPerStopCheck == 0;
+      if (serves_) {
+        int polls = ccl::arch::kPollsPerCheck;
+        CCL_NO_UNROLL
+        while (!has_arrived(first_inbox_, acquire) && --polls != 0) ccl::arch::pause();
+        rare |= polls == 0;
+      }
+      done = !coop.sync_or(rare);
     }
-    if (CCL_UNLIKELY(failed)) return fail(coop);
-    open_ = false;
-    changed_ = true;
+    if (CCL_UNLIKELY(!done)) {
+      const ncclResult_t result = wait_in_general(coop, acquire, timeout);
+      if (result != ncclSuccess) return result;
+    }
+    open_ = 0;
     return ncclSuccess;
   }
 
@@ -147,7 +132,7 @@ class CCL_ABI ncclLsaBarrierSession {
   CCL_DEVICE void sync(Coop coop, cuda::memory_order order) { sync(coop, order, ccl::budget::unlimited()); }
 
   /// Whether this rank has arrived at a round that no wait has closed, here or in an earlier session. Any thread.
-  CCL_DEVICE bool is_open() const { return open_; }
+  CCL_DEVICE bool is_open() const { return open_ != 0; }
 
   /// The number of the latest round that this rank has arrived at, counting from 1. Any thread.
   CCL_DEVICE uint32_t round() const { return round_; }
@@ -155,33 +140,61 @@ class CCL_ABI ncclLsaBarrierSession {
  private:
   CCL_DEVICE cclBarrierState* state() const { return ccl::detail::barrier_state(comm_, offset_); }
 
+  /// The word of `member` in this rank's memory. This rank's own word there is where it keeps its round.
+  CCL_DEVICE uint32_t* inbox(int member) const { return ccl::detail::arrival_words(state()) + member; }
+
   /// This rank's word in the memory of `member`.
   CCL_DEVICE uint32_t* outbox(int member) const {
     void* barrier = ncclGetLsaPointer(comm_.resourceWindow, offset_, ncclTeamRankToLsa(comm_, team_, member));
     return ccl::detail::arrival_words(barrier) + team_.rank;
   }
 
-  CCL_DEVICE void announce(int member, uint32_t* word, bool release) const {
-    if (member == team_.rank) return;
+  CCL_DEVICE void announce(uint32_t* word, bool release) const {
     if (release) {
-      ccl::arch::store_fenced(word, round_ + 1);
+      ccl::arch::store_fenced(word, round_);
     } else {
-      ccl::arch::store_relaxed(word, round_ + 1);
+      ccl::arch::store_relaxed(word, round_);
     }
   }
 
-  CCL_DEVICE void save() const {
-    state()->round = round_;
-    state()->open = open_;
+  /// The acquire pairs with the fenced store in announce. A member may be one round ahead.
+  CCL_DEVICE bool has_arrived(const uint32_t* word, bool acquire) const {
+    const uint32_t round = acquire ? ccl::arch::load_acquire(word) : ccl::arch::load_relaxed(word);
+    return static_cast<int32_t>(round - round_) >= 0;
   }
 
-  CCL_DEVICE uint64_t missing() const {
-    return ccl::arch::load_relaxed(reinterpret_cast<const uint64_t*>(state()->missing));
+  /// Thread p serves members p, p + size, and so on. After a stop the round still opens, but no peer is told.
+  CCL_DEVICE void arrive_in_general(Coop coop, bool release, bool stopped) const {
+    if (open_ != 0) return;
+    CCL_NO_UNROLL
+    for (int member = static_cast<int>(coop.thread_rank()); member < team_.nRanks; member += coop.size()) {
+      if (!stopped || member == team_.rank) announce(outbox(member), release);
+    }
   }
 
-  /// One thread settles the result and records it; all read it, and the state is left ready for another try.
-  CCL_DEVICE ncclResult_t fail(Coop coop) const {
-    coop.sync();  // A vote through memory has been read by all.
+  CCL_DEVICE ncclResult_t wait_in_general(Coop coop, bool acquire, ccl::budget timeout) const {
+    ccl::detail::deadline deadline(timeout);
+    bool failed = false;
+    CCL_NO_UNROLL
+    for (int member = static_cast<int>(coop.thread_rank()); member < team_.nRanks; member += coop.size()) {
+      // This rank's own bit stands for a stop.
+      const bool fine = member != team_.rank ? deadline.poll(comm_, [&] { return has_arrived(inbox(member), acquire); })
+                                             : !ccl::detail::notices_stop(comm_, round_);
+      if (fine) continue;
+      ccl::arch::fetch_or(&state()->missing[member / 32], 1u << member % 32);
+      ccl::arch::settle_stores();
+      failed = true;
+    }
+
+    if constexpr (ccl::detail::kVotes<Coop>) {
+      if (!coop.sync_or(failed)) return ncclSuccess;
+    } else {
+      coop.sync();
+      if (missing() == 0) return ncclSuccess;
+      coop.sync();
+    }
+
+    // One thread settles the result and records it. All read it, and the state is left ready for another try.
     if (coop.thread_rank() == 0) {
       const uint64_t absent = missing() & ~(uint64_t{1} << team_.rank);
       state()->verdict = ccl::detail::record_failure(comm_, {cclPrimitiveLsaBarrier, index_, round_, 0, absent, team_});
@@ -192,15 +205,22 @@ class CCL_ABI ncclLsaBarrierSession {
     return static_cast<ncclResult_t>(state()->verdict);
   }
 
+  CCL_DEVICE uint64_t missing() const {
+    return ccl::arch::load_relaxed(reinterpret_cast<const uint64_t*>(state()->missing));
+  }
+
   Coop coop_;
   const ncclDevComm comm_;
   const ncclTeam team_;
   const uint32_t index_;
   const size_t offset_;
-  /// Thread p serves member p, and further ones if the coop is smaller than the team.
-  uint32_t* first_outbox_ = nullptr;
+  /// Whether this thread has a member to serve, and the words of its first.
+  bool serves_;
+  const uint32_t* first_inbox_;
+  uint32_t* first_outbox_;
   uint32_t round_;
-  bool open_;
-  bool changed_ = false;
-  bool stopped_ = false;
+  uint32_t open_;
+  uint32_t saved_open_;
+  /// Not 0 unless this session made the open round's arrival in the usual way: one thread a member, and no stop.
+  uint32_t unusual_ = 1;
 };

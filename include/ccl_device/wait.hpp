@@ -56,6 +56,11 @@ CCL_DEVICE bool stopped(const ncclDevComm& comm) {
 
 namespace detail {
 
+/// saw_stop, which in one round of many also reads the word in host memory.
+CCL_DEVICE bool notices_stop(const ncclDevComm& comm, uint32_t round) {
+  return round % kRoundsPerStopCheck == 0 ? stopped(comm) : saw_stop(comm);
+}
+
 /// One thread's patience in one wait, which may be for several things in turn.
 class deadline {
  public:
@@ -77,11 +82,9 @@ class deadline {
   }
 
  private:
-  static constexpr uint32_t kChecksPerStopCheck = 32;
-
   CCL_DEVICE bool is_over(const ncclDevComm& comm) {
     const bool first = checks_++ == 0;
-    if (checks_ % kChecksPerStopCheck == 0 ? stopped(comm) : saw_stop(comm)) return true;
+    if (checks_ % arch::kChecksPerStopCheck == 0 ? stopped(comm) : saw_stop(comm)) return true;
     if (allowed_.amount == budget::unlimited().amount) return false;
     const uint64_t now = arch::read_clock(allowed_.unit);
     if (first) start_ = now;

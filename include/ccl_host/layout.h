@@ -51,14 +51,12 @@ struct cclDevCommState {
 
 /** The first line of each barrier index, private to its rank. The members' arrival words follow, on their own lines. */
 struct cclBarrierState {
-  /** The latest round that this rank has arrived at. */
-  uint32_t round;
-  /** Whether that round still awaits a successful wait. */
-  uint32_t open;
   /** While a wait fails: the members that its threads did not hear from, a bit each. Otherwise 0. */
   uint32_t missing[2];
   /** While a wait fails: the result for all of its threads. */
   uint32_t verdict;
+  /** 1 if the latest round that this rank has arrived at still awaits a successful wait. */
+  uint32_t open;
 };
 
 /** The bytes of one barrier index. */

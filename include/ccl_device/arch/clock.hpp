@@ -4,6 +4,7 @@
 //   in_units(ticks, unit, state)      A difference of two such readings, in cycles or nanoseconds.
 //   pause()                           Called between two polls.
 //   kPollsPerCheck                    How many polls a wait makes between two looks at the clock.
+//   kChecksPerStopCheck               How many such looks between two at the stop word, which is in host memory.
 //   trap()                            Ends the kernel with an error.
 #pragma once
 

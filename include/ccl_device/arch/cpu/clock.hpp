@@ -6,7 +6,8 @@
 namespace ccl::arch {
 
 // Each pause may give the core away for a whole time slice.
-constexpr int kPollsPerCheck = 2;
+constexpr int kPollsPerCheck = 8;
+constexpr int kChecksPerStopCheck = 1;
 
 CCL_DEVICE uint64_t read_clock(time_unit) { return clock64(); }
 

@@ -6,6 +6,7 @@
 namespace ccl::arch {
 
 constexpr int kPollsPerCheck = 32;
+constexpr int kChecksPerStopCheck = 32;
 
 CCL_DEVICE uint64_t read_clock(time_unit unit) {
   if (unit == time_unit::cycles) return clock64();
