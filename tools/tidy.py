@@ -45,8 +45,9 @@ def main() -> int:
 
         def is_clean(source: Path) -> bool:
             # The path analyzer takes minutes on templates and test macros, so it reads only the C.
-            checks = [] if source.suffix == ".c" else ["--checks=-clang-analyzer-*"]
-            result = subprocess.run([*command, *checks, str(source)], capture_output=True, text=True, check=False)
+            # CMake names no standard where it is the compiler's default, and clang's default may be older.
+            cpp = [] if source.suffix == ".c" else ["--checks=-clang-analyzer-*", "--extra-arg=-std=gnu++17"]
+            result = subprocess.run([*command, *cpp, str(source)], capture_output=True, text=True, check=False)
             if result.returncode != 0:
                 print(result.stdout or result.stderr, flush=True)
             return result.returncode == 0
