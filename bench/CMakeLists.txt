@@ -1,0 +1,39 @@
+set(CCL_BENCH_NCCL "" CACHE PATH "A folder with NCCL's include/ and lib/: also build the benchmarks against it")
+
+set(benchmarks barrier reduce_copy)
+
+# Builds every benchmark against `library`, as the targets PREFIX_NAME, into `folder`.
+function(ccl_add_benchmarks prefix library folder)
+  add_library(${prefix}_common OBJECT options.cpp ranks.cpp report.cpp)
+  target_link_libraries(${prefix}_common PUBLIC ${library})
+  foreach(name IN LISTS benchmarks)
+    add_executable(${prefix}_${name})
+    ccl_target_kernel_sources(${prefix}_${name} ${name}.hip)
+    target_link_libraries(${prefix}_${name} PRIVATE ${prefix}_common)
+    set_target_properties(${prefix}_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${folder})
+  endforeach()
+  list(TRANSFORM benchmarks PREPEND ${prefix}_ OUTPUT_VARIABLE targets)
+  add_custom_target(${prefix} DEPENDS ${targets})
+endfunction()
+
+ccl_add_benchmarks(bench ccl::ccl ${CMAKE_CURRENT_BINARY_DIR})
+
+if(CCL_BENCH_NCCL)
+  if(NOT CCL_BACKEND STREQUAL cuda)
+    message(FATAL_ERROR "CCL_BENCH_NCCL needs CCL_BACKEND=cuda, not ${CCL_BACKEND}")
+  endif()
+  find_library(nccl_library NAMES nccl libnccl.so.2 PATHS ${CCL_BENCH_NCCL}/lib NO_DEFAULT_PATH NO_CACHE)
+  if(NOT nccl_library OR NOT EXISTS ${CCL_BENCH_NCCL}/include/nccl_device.h)
+    message(FATAL_ERROR "CCL_BENCH_NCCL is '${CCL_BENCH_NCCL}', which lacks include/nccl_device.h or lib/libnccl.so")
+  endif()
+
+  # Of ccl, this build takes only the header that maps HIP's names onto CUDA.
+  add_library(bench_peer INTERFACE)
+  target_compile_definitions(bench_peer INTERFACE BENCH_NCCL)
+  target_include_directories(bench_peer INTERFACE ${CCL_BENCH_NCCL}/include ${PROJECT_SOURCE_DIR}/runtimes/cuda/include)
+  target_include_directories(bench_peer SYSTEM INTERFACE $<$<COMPILE_LANGUAGE:CXX>:${CCL_CCCL_INCLUDE_DIR}>)
+  target_compile_options(bench_peer INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda> -w)
+  target_link_libraries(bench_peer INTERFACE ${nccl_library} CUDA::cudart_static Threads::Threads)
+  target_link_options(bench_peer INTERFACE LINKER:--allow-shlib-undefined) # It may need a newer libstdc++ than this one.
+  ccl_add_benchmarks(bench_nccl bench_peer ${CMAKE_CURRENT_BINARY_DIR}/nccl)
+endif()

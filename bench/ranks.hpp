@@ -1,0 +1,65 @@
+// The ranks of a benchmark, all in this process. It uses only what ccl and NCCL both have.
+#pragma once
+
+#include <hip/hip_runtime_api.h>
+#include <nccl_device.h>
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+/// Ends the process, naming the call, unless it succeeds. Peers may be waiting for this rank, so it does not unwind.
+#define BENCH_CHECK(call) bench::check(call, #call)
+
+namespace bench {
+
+inline constexpr std::array<int, 2> kRankCounts = {2, 8};
+
+void check(hipError_t error, const char* call);
+void check(ncclResult_t result, const char* call);
+int device_count();
+
+struct buffer {
+  void* address;
+  ncclWindow_t window;
+};
+
+struct rank {
+  int index, device;
+  ncclComm_t comm;
+  hipStream_t stream;
+  std::vector<ncclDevComm> dev_comms;
+  std::vector<buffer> buffers;
+  /// In device memory. Kernels raise it for every wrong result that they find.
+  unsigned* errors;
+};
+
+/// What each rank gets.
+struct resources {
+  int dev_comms, barriers;
+  int buffers;
+  size_t buffer_bytes;
+};
+
+/// One communicator. Rank r is on device r modulo the number of devices; its buffers are zeroed windows.
+class ranks {
+ public:
+  ranks(int count, const resources& wanted);
+  ~ranks();
+  ranks(const ranks&) = delete;
+  ranks& operator=(const ranks&) = delete;
+
+  [[nodiscard]] int size() const { return static_cast<int>(ranks_.size()); }
+
+  /// Calls `step` for each rank in turn, with that rank's device current, and checks what it launched.
+  void each(const std::function<void(const rank&)>& step) const;
+  void synchronize() const;
+  /// Waits for all ranks, and throws if any counted an error.
+  void expect_no_errors(const std::string& cell) const;
+
+ private:
+  std::vector<rank> ranks_;
+};
+
+}  // namespace bench

@@ -1,0 +1,47 @@
+// A benchmark's results: progress on stderr, a table on stdout, and JSON for compare.py.
+#pragma once
+
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "options.hpp"
+
+namespace bench {
+
+/// Microseconds, over a cell's samples.
+struct timing {
+  double median, min, max;
+
+  explicit timing(std::vector<double> samples);
+};
+
+struct cell {
+  std::string name;
+  timing time;
+  /// What the cell is set beside, in the same run.
+  timing beside;
+  /// Read plus written, or 0 where bandwidth has no meaning.
+  size_t bytes;
+};
+
+class report {
+ public:
+  /// Refuses a run with no cell or an unwritable JSON file, before any time is spent on it.
+  report(const options& chosen, std::string benchmark, std::string beside, size_t planned_cells);
+
+  void add(cell result);
+  void finish();
+
+ private:
+  void print_table(const std::string& device, const std::string& note) const;
+  void write_json(const std::string& device, const std::string& note);
+
+  options chosen_;
+  std::string benchmark_, beside_;
+  size_t planned_cells_;
+  std::ofstream json_;
+  std::vector<cell> cells_;
+};
+
+}  // namespace bench

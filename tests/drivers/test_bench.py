@@ -1,0 +1,167 @@
+"""The benchmarks' command line and output, and bench/compare.py. Nothing here asserts a speed."""
+
+import json
+import sys
+
+import pytest
+
+BENCHMARKS = ["barrier", "reduce_copy"]
+
+
+def result(library="ccl", **medians):
+    cells = [{"name": name, "us": {"median": us, "min": us * 0.9, "max": us * 1.1}} for name, us in medians.items()]
+    return {
+        "version": 1,
+        "benchmark": "barrier",
+        "library": library,
+        "device": "GPU",
+        "note": "A note.",
+        "cells": cells,
+    }
+
+
+def with_cell(**changes):
+    record = result(a=1)
+    record["cells"][0] |= changes
+    return record
+
+
+@pytest.fixture
+def compare(run, source_dir):
+    return lambda *words, **options: run(sys.executable, source_dir / "bench/compare.py", *words, **options)
+
+
+@pytest.fixture
+def compare_records(compare, tmp_path):
+    def compare_files(*records):
+        paths = [tmp_path / "first.json", tmp_path / "second.json"]
+        for path, record in zip(paths, records, strict=True):
+            path.write_bytes(record if isinstance(record, bytes) else json.dumps(record).encode())
+        return compare("files", *paths)
+
+    return compare_files
+
+
+@pytest.fixture
+def programs(build_dir, cmake_cache):
+    if cmake_cache["CCL_BUILD_BENCH"] != "ON":
+        pytest.skip("this tree was configured with CCL_BUILD_BENCH=OFF")
+    return build_dir / "bench"
+
+
+@pytest.mark.parametrize(("name", "count"), [("barrier", 12), ("reduce_copy", 24)])
+def test_a_quick_run_gives_a_table_and_json_that_agree(name, count, programs, run, compare, tmp_path):
+    path = tmp_path / "result.json"
+    done = run(programs / name, "--quick", "--json", path, check=True)
+    record = json.loads(path.read_text())
+    assert (record["version"], record["benchmark"], record["library"]) == (1, name, "ccl")
+    assert len(record["cells"]) == count
+    assert record["note"] in done.stdout
+    assert f"[{count}/{count}]" in done.stderr
+    for cell in record["cells"]:
+        (row,) = (line for line in done.stdout.splitlines() if line.startswith(cell["name"] + "  "))
+        assert float(row.removeprefix(cell["name"]).split()[0]) == pytest.approx(cell["us"]["median"], rel=1e-2)
+    assert f"geometric mean of {count} cells: 1.000" in compare("files", path, path, check=True).stdout
+
+
+def test_a_filter_picks_cells(programs, run, tmp_path):
+    path = tmp_path / "result.json"
+    run(programs / "barrier", "--quick", "--samples=2", "--filter", "2 ranks, 1 block, rel", "--json", path, check=True)
+    record = json.loads(path.read_text())
+    assert [cell["name"] for cell in record["cells"]] == ["2 ranks, 1 block, relaxed"]
+    assert record["samples"] == 2
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--fast"], "unknown option '--fast'"),
+        (["--quick", "-x"], "unknown option '-x'"),
+        (["--json"], "--json needs a value"),
+        (["--json="], "--json= needs a value"),
+        (["--samples", "0"], "from 1 to 1000, not '0'"),
+        (["--samples", "3x"], "from 1 to 1000, not '3x'"),
+        (["--filter", "9 ranks"], "no cell's name contains '9 ranks'"),
+        (["out.json"], "unexpected argument 'out.json'"),
+    ],
+)
+def test_a_bad_command_line_is_refused(name, words, message, programs, run):
+    done = run(programs / name, *words)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_an_unwritable_file_is_refused_before_the_run(programs, run, tmp_path):
+    done = run(programs / "barrier", "--json", tmp_path / "absent/result.json")
+    assert done.returncode == 1
+    assert done.stderr.endswith("absent/result.json: No such file or directory\n")
+    assert "[1/" not in done.stderr
+
+
+def test_compare_gives_ratios_their_mean_and_the_worst(compare_records):
+    done = compare_records(result(a=1, b=8, c=5), result("NCCL", a=8, b=4, d=5) | {"device": "Other"})
+    assert done.returncode == 0
+    lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert "a 1.000 20.0% 8.000 20.0% 0.125" in lines
+    assert "Warning: the second ran on another device, Other." in lines
+    assert lines[-4:] == [
+        "geometric mean of 2 cells: 0.500",
+        "worst cell: 2.000 (b)",
+        "in one result only: c",
+        "in one result only: d",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_compare_reads_files_that_windows_saved(encoding, compare_records):
+    saved = json.dumps(result(a=2), indent=2).replace("\n", "\r\n").encode(encoding)
+    assert "worst cell: 0.500 (a)" in compare_records(result(a=1), saved).stdout
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        (b"", "second.json is not JSON"),
+        (b'{"version": 1, "cel', "second.json is not JSON"),
+        (b"\xff\xfa\x00", "second.json is not JSON"),
+        ([], "second.json is not a JSON object"),
+        ({}, "second.json has no 'version'"),
+        (result(a=1) | {"version": 2}, "second.json has version 2, but this script reads version 1"),
+        (result(a=1) | {"version": "1"}, 'has version "1"'),
+        (result(), "'cells' must be a list with at least one cell"),
+        (result(a=1) | {"cells": result(a=1)["cells"] * 2}, "cell 'a' appears twice"),
+        (result(a=1) | {"library": None}, "'library' must be text, not null"),
+        (result(a=0), "cell 'a', us: 'min' must be a positive number, not 0"),
+        (result(a=float("nan")), "must be a positive number, not NaN"),
+        (with_cell(us={"median": "1,5", "min": 1, "max": 2}), "'median' must be a positive number, not \"1,5\""),
+        (with_cell(us={"median": 3, "min": 1, "max": 2}), "outside its min and max"),
+        (with_cell(us=1.5), "cell 'a', us is not a JSON object"),
+        (result(a=1) | {"benchmark": "reduce_copy"}, "different benchmarks: barrier and reduce_copy"),
+        (result(b=1), "no cell in common"),
+    ],
+)
+def test_compare_refuses_what_it_cannot_trust(record, message, compare_records):
+    done = compare_records(result(a=1), record)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_compare_names_what_is_missing(compare, tmp_path):
+    assert "absent.json: No such file" in compare("files", tmp_path / "absent.json", tmp_path / "absent.json").stderr
+    assert "bench/barrier is not built: name NCCL's folder with --nccl" in compare("run", tmp_path).stderr
+
+
+def test_compare_runs_both_builds_and_gives_only_nccl_its_settings(compare, tmp_path):
+    for folder, median in (("bench", 1), ("bench/nccl", 4)):
+        program = tmp_path / folder / "barrier"
+        program.parent.mkdir()
+        program.write_text(
+            f'#!/bin/sh\necho "{folder}: $1 [$NCCL_MULTI_RANK_GPU_ENABLE]"\nfor word; do :; done\n'
+            f"echo '{json.dumps(result(a=median))}' >\"${{word#--json=}}\"\n"
+        )
+        program.chmod(0o755)
+    done = compare("run", tmp_path, "--only=barrier", "--quick", env={"NCCL_MULTI_RANK_GPU_ENABLE": None}, check=True)
+    assert done.stderr.splitlines() == ["bench: --quick []", "bench/nccl: --quick [1]"]
+    assert "worst cell: 0.250 (a)" in done.stdout
