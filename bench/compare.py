@@ -8,6 +8,7 @@ A ratio is the first time over the second, so below 1 the first is faster.
 """
 
 import argparse
+import io
 import json
 import math
 import os
@@ -107,7 +108,7 @@ def load(path: Path) -> Result:
 
 def compare(first: Result, second: Result) -> str:
     if first.benchmark != second.benchmark:
-        raise CompareError(f"the results are of different benchmarks: {first.benchmark} and {second.benchmark}")
+        raise CompareError(f"the results are of different benchmarks: {first.benchmark!r} and {second.benchmark!r}")
     ratios = {
         name: time.median / second.cells[name].median for name, time in first.cells.items() if name in second.cells
     }
@@ -185,6 +186,8 @@ def main() -> int:
     files.add_argument("first", type=Path)
     files.add_argument("second", type=Path)
     args = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A device's name need not fit the locale.
     try:
         if args.command == "run":
             run(args)

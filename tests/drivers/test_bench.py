@@ -33,11 +33,11 @@ def compare(run, source_dir):
 
 @pytest.fixture
 def compare_records(compare, tmp_path):
-    def compare_files(*records):
+    def compare_files(*records, env=None):
         paths = [tmp_path / "first.json", tmp_path / "second.json"]
         for path, record in zip(paths, records, strict=True):
             path.write_bytes(record if isinstance(record, bytes) else json.dumps(record).encode())
-        return compare("files", *paths)
+        return compare("files", *paths, env=env)
 
     return compare_files
 
@@ -119,6 +119,11 @@ def test_compare_reads_files_that_windows_saved(encoding, compare_records):
     assert "worst cell: 0.500 (a)" in compare_records(result(a=1), saved).stdout
 
 
+def test_compare_prints_any_name_in_any_locale(compare_records):
+    record = result(a=1) | {"device": "GPU\N{TRADE MARK SIGN}"}
+    assert r"on GPU\u2122;" in compare_records(record, record, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 @pytest.mark.parametrize(
     ("record", "message"),
     [
@@ -137,7 +142,7 @@ def test_compare_reads_files_that_windows_saved(encoding, compare_records):
         (with_cell(us={"median": "1,5", "min": 1, "max": 2}), "'median' must be a positive number, not \"1,5\""),
         (with_cell(us={"median": 3, "min": 1, "max": 2}), "outside its min and max"),
         (with_cell(us=1.5), "cell 'a', us is not a JSON object"),
-        (result(a=1) | {"benchmark": "reduce_copy"}, "different benchmarks: barrier and reduce_copy"),
+        (result(a=1) | {"benchmark": "reduce_copy"}, "different benchmarks: 'barrier' and 'reduce_copy'"),
         (result(b=1), "no cell in common"),
     ],
 )
