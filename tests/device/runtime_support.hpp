@@ -14,13 +14,18 @@
     (void)hipGetLastError();     \
   } while (0)
 
-#ifdef __HIP_PLATFORM_CPU__
-#define ONLY_ON_CPU(why)
-#else
-#define ONLY_ON_CPU(why) SKIP_BECAUSE(why)
-#endif
+#define ONLY_ON_CPU(why) \
+  if (!runtime_test::is_cpu()) SKIP_BECAUSE(why)
 
 namespace runtime_test {
+
+inline bool is_cpu() {
+#ifdef __HIP_PLATFORM_CPU__
+  return true;
+#else
+  return false;
+#endif
+}
 
 /// Zeroed memory that both the host and kernels use directly.
 template <class T>

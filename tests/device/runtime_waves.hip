@@ -56,7 +56,9 @@ __global__ void sum_in_tiles(int* out) {
   for (int round = 0; round <= tile; ++round) {
     int sum = threadIdx.x;
     for (int step = 1; step < 8; step *= 2) sum += __shfl_xor_sync(mask, sum, step);
+#ifndef __HIP_PLATFORM_AMD__  // ROCm 6.4 has none.
     __syncwarp(mask);
+#endif
     out[threadIdx.x] += sum;
   }
 }

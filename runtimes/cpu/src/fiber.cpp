@@ -1,7 +1,5 @@
 #include "fiber.hpp"
 
-#include <atomic>
-
 #include "sanitizers.hpp"
 
 namespace ccl::cpu {
@@ -10,21 +8,21 @@ namespace context = boost::context::detail;
 
 namespace {
 
-// A TSan fiber gives a GPU thread its own call stack in reports, but costs about as much as an OS thread. Beyond this
-// many, fibers pass for their block's thread: races are still found, with other fibers' frames below the kernel's.
-constexpr int kMaxTsanFibers = 1024;
-std::atomic<int> tsan_fibers{0};
+// TSan is not told of fibers, and takes a whole block for one thread. It tells at most 256 threads apart, so with one
+// for each fiber it misses races between blocks. All that a switch must then do is to keep the frames of waiting fibers
+// off TSan's copy of the call stack. They cannot be read back, so they return under this name.
+void frame_from_before_a_wait() { __builtin_trap(); }
 
-void* create_tsan_fiber() {
-  if (!under_tsan() || tsan_fibers.load(std::memory_order_relaxed) >= kMaxTsanFibers) return nullptr;
-  tsan_fibers.fetch_add(1, std::memory_order_relaxed);
-  return __tsan_create_fiber(0);
+size_t tsan_depth() {
+  return &__tsan_testonly_shadow_stack_current_size != nullptr ? __tsan_testonly_shadow_stack_current_size() : 0;
 }
 
-void destroy_tsan_fiber(void* fiber) {
-  if (fiber == nullptr) return;
-  __tsan_destroy_fiber(fiber);
-  tsan_fibers.fetch_sub(1, std::memory_order_relaxed);
+void push_tsan_frames(size_t count) {
+  for (size_t i = 0; i < count; ++i) __tsan_func_entry(reinterpret_cast<char*>(&frame_from_before_a_wait) + 1);
+}
+
+void pop_tsan_frames(size_t count) {
+  for (size_t i = 0; i < count; ++i) __tsan_func_exit();
 }
 
 }  // namespace
@@ -34,7 +32,7 @@ void Fiber::prepare(Stack stack, void (*body)()) {
   body_ = body;
   ended_ = false;
   other_side_ = context::make_fcontext(stack.bottom + stack.bytes, stack.bytes, enter);
-  tsan_self_ = create_tsan_fiber();
+  tsan_frames_ = 0;
 }
 
 void Fiber::enter(context::transfer_t from) {
@@ -48,18 +46,17 @@ void Fiber::enter(context::transfer_t from) {
 void Fiber::resume() {
   void* fake_stack = nullptr;
   if (under_asan()) __sanitizer_start_switch_fiber(&fake_stack, stack_.bottom, stack_.bytes);
-  // These switches order all the threads of a block, so TSan reports races between blocks only.
-  void* const tsan_caller = tsan_self_ != nullptr ? __tsan_get_current_fiber() : nullptr;
-  if (tsan_self_ != nullptr) __tsan_switch_to_fiber(tsan_self_, 0);
+  const size_t caller_frames = tsan_depth();
+  push_tsan_frames(tsan_frames_);
   other_side_ = context::jump_fcontext(other_side_, this).fctx;
-  if (tsan_self_ != nullptr) __tsan_switch_to_fiber(tsan_caller, 0);
+  tsan_frames_ = tsan_depth() - caller_frames;
+  pop_tsan_frames(tsan_frames_);
   if (under_asan()) __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
   if (!ended_) return;
 
   // The frames that never returned have left their red zones behind.
   const auto* lowest = static_cast<const char*>(other_side_);
   asan_allow(lowest, static_cast<size_t>(stack_.bottom + stack_.bytes - lowest));
-  destroy_tsan_fiber(tsan_self_);
 }
 
 void Fiber::suspend() {

@@ -36,7 +36,7 @@ class Fiber {
   // For sanitizers.
   const void* caller_bottom_ = nullptr;
   size_t caller_bytes_ = 0;
-  void* tsan_self_ = nullptr;
+  size_t tsan_frames_ = 0;
 };
 
 }  // namespace ccl::cpu

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <memory>
 #include <thread>
 #include <vector>
 
@@ -29,8 +30,9 @@ class Grid {
     std::vector<std::thread> workers;
     while (take_place()) {
       const uint64_t index = next_.fetch_add(1, kRelaxed);
-      if (index + 1 >= blocks_ && !under_tsan()) {
-        work(index);  // The last block needs no new thread.
+      // The last block needs no new thread, except to keep it apart from the stream's own state for sanitizers.
+      if (index + 1 >= blocks_ && !under_tsan() && !under_asan()) {
+        work(index);
         break;
       }
       try {
@@ -69,9 +71,10 @@ class Grid {
   /// Runs block `index`, and then whichever is next, in the same place.
   void work(uint64_t index) {
     try {
-      Block block(kernel_);
+      // On the heap, because the leak checker does not scan this stack while a fiber runs.
+      const auto block = std::make_unique<Block>(kernel_);
       for (; index < blocks_ && !device_.has_failed(); index = next_.fetch_add(1, kRelaxed)) {
-        block.run(index);
+        block->run(index);
         if (under_tsan() && index < kBlocksWithOwnThread) break;
       }
     } catch (const std::bad_alloc&) {

@@ -9,17 +9,16 @@ extern "C" {
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void* fake_stack, const void** old_bottom, size_t* old_bytes);
 [[gnu::weak]] void __asan_poison_memory_region(const volatile void* address, size_t bytes);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* address, size_t bytes);
-[[gnu::weak]] void* __tsan_get_current_fiber();
-[[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
-[[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
-[[gnu::weak]] void __tsan_switch_to_fiber(void* fiber, unsigned flags);
+[[gnu::weak]] void __tsan_func_entry(void* return_address);
+[[gnu::weak]] void __tsan_func_exit();
+[[gnu::weak]] size_t __tsan_testonly_shadow_stack_current_size();
 }
 #pragma GCC visibility pop
 
 namespace ccl::cpu {
 
 inline bool under_asan() { return &__asan_poison_memory_region != nullptr; }
-inline bool under_tsan() { return &__tsan_switch_to_fiber != nullptr; }
+inline bool under_tsan() { return &__tsan_func_entry != nullptr; }
 
 inline void asan_forbid(const void* address, size_t bytes) {
   if (under_asan()) __asan_poison_memory_region(address, bytes);

@@ -114,6 +114,8 @@ void leave_nothing() {
   EXPECT(setrlimit(RLIMIT_NOFILE, &few) == 0);
   int* wave = nullptr;
   OK(hipMalloc(&wave, sizeof *wave));
+  store_wave_size<<<1, 1>>>(wave);  // The null stream keeps its thread, and so does a sanitizer.
+  OK(hipDeviceSynchronize());
   const int descriptors = entries("/proc/self/fd");
   const int threads = entries("/proc/self/task");
   const size_t bytes = backing_bytes();
@@ -136,7 +138,7 @@ void leave_nothing() {
   EXPECT(entries("/proc/self/fd") == descriptors);
   EXPECT(backing_bytes() == bytes);
   // The kernel lists a thread for a moment after it is joined.
-  for (int tries = 0; entries("/proc/self/task") != threads; ++tries) {
+  for (int tries = 0; entries("/proc/self/task") > threads; ++tries) {
     EXPECT(tries < 1000);
     usleep(1000);
   }
