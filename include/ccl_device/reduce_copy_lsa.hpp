@@ -5,16 +5,14 @@
 #include <ccl_device/dda/reduce.hpp>
 
 namespace nccl::utility {
-inline namespace CCL_ABI ccl_abi {
 
 /// As the operator of a reduction, this accumulates like the Sum functions. Any other operator works in T itself.
 template <class T>
-struct OpSum {
+struct CCL_ABI OpSum {
   using EltType = T;
   CCL_DEVICE T operator()(const T& a, const T& b) const { return ccl::sum{}(a, b); }
 };
 
-}  // namespace ccl_abi
 }  // namespace nccl::utility
 
 namespace ccl::detail {

@@ -20,17 +20,22 @@ __global__ void all_reduce_bias_relu(ncclDevComm comm, ncclTeam team, ncclSymPtr
   barrier.sync(block, cuda::memory_order_acq_rel);
 }
 
+template <class T>
+__global__ void sum_in_place(ncclDevComm comm, ncclSymPtr<T> array, size_t n) {
+  ncclLsaReduceSumCopy(ncclCoopCta{}, array, array, n, ncclTeamLsa(comm));
+}
+
 /// An all-reduce in place, over teams of `members` ranks that lie `stride` apart. Rank r's window starts `skew * r`
 /// elements into its memory.
 struct fused_run {
   int ranks, members, stride, skew;
   size_t n;
-  int blocks = 2, threads = 64;
 
   template <class T, class Input, class Bias>
   void check(Input input, Bias bias_at) const {
     CAPTURE(ranks, members, stride, skew, n);
     constexpr size_t kGuard = 64;
+    constexpr int kBlocks = 2, kThreads = 64;
     test::job job(ranks);
     const size_t total = n + 2 * kGuard;
     const test::window memory = job.make_window((total + skew * ranks) * sizeof(T));
@@ -40,7 +45,7 @@ struct fused_run {
     for (int r = 0; r < ranks; ++r)
       REQUIRE_OK(ncclCommWindowRegister(job.comm(r), start(r), total * sizeof(T), &windows[r], 0));
     REQUIRE_OK(ncclGroupEnd());
-    const std::vector<ncclDevComm> comms = job.make_dev_comms(blocks);
+    const std::vector<ncclDevComm> comms = job.make_dev_comms(kBlocks);
     auto* bias = job.make_shared<float>(n + 1);
     for (size_t i = 0; i < n; ++i) bias[i] = bias_at(i);
 
@@ -51,8 +56,8 @@ struct fused_run {
     }
     for (int r = 0; r < ranks; ++r) {
       const ncclSymPtr<T> array = ncclSymPtr<T>(windows[r]) + kGuard;
-      job.launch(r, all_reduce_bias_relu<T>, blocks, threads, comms[r], ncclTeam{members, r / stride % members, stride},
-                 array, array, bias, n);
+      job.launch(r, all_reduce_bias_relu<T>, kBlocks, kThreads, comms[r],
+                 ncclTeam{members, r / stride % members, stride}, array, array, bias, n);
     }
     job.sync();
 
@@ -83,6 +88,15 @@ __global__ void add_marks(uint8_t* bytes, ccl::dda::range elements) {
 __global__ void find_unmarked(const uint8_t* bytes, size_t count, unsigned* found) {
   for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += size_t{gridDim.x} * blockDim.x) {
     if (bytes[i] != mark(i)) *found = 1;
+  }
+}
+
+/// The part of 100 elements that would move in packs of four, for each number of arrays, where array `odd` is shifted.
+__global__ void find_packs(float* base, int odd, ccl::dda::range* found) {
+  for (int count = 1; count <= 64; ++count) {
+    const auto arrays = ccl::dda::list([=](int i) { return base + 4 * i + (i == odd ? 1 : 0); }, count);
+    const ccl::dda::range packs = ccl::detail::whole_packs<4>(ncclCoopCta{}, arrays, arrays, 100);
+    if (threadIdx.x == blockDim.x - 1) found[count - 1] = packs;
   }
 }
 
@@ -132,15 +146,40 @@ TEST_CASE("dda: peers() reaches the members of a part of the LSA team", "[dda]")
   fused_run{8, 4, 2, 0, 3001}.check<float>(mixed_input, mixed_bias);
 }
 
-TEST_CASE("dda: a fused kernel with no launch bounds runs in blocks of 1,024", "[dda]") {
-  fused_run{2, 2, 1, 0, 70'001, 1, 1024}.check<float>(mixed_input, mixed_bias);
-  fused_run{2, 2, 1, 0, 70'001, 1, 1024}.check<bfloat16>(mixed_input, mixed_bias);
+TEMPLATE_TEST_CASE("dda: a kernel of one call needs no launch bounds for blocks of 1,024", "[dda]", float, bfloat16) {
+  constexpr size_t kCount = 70'001;
+  test::job job(2);
+  const test::window memory = job.make_window(kCount * sizeof(TestType));
+  const std::vector<TestType> threes(kCount, TestType(3));
+  for (int r = 0; r < 2; ++r) job.copy(r, memory.memory[r], threes.data(), kCount * sizeof(TestType));
+  job.launch(0, sum_in_place<TestType>, 1, 1024, job.make_dev_comms(1)[0], ncclSymPtr<TestType>(memory.handles[0]),
+             kCount);
+  job.sync();
+  const std::vector<TestType> sums = job.read<TestType>(1, memory.memory[1], kCount);
+  CHECK(std::all_of(sums.begin(), sums.end(), [](float sum) { return sum == 6; }));
 }
 
 TEST_CASE("dda: bfloat16 256, 1, 1, 1, 1, 1, 1, 0 sums to 262", "[dda]") {
   // Rounding after each step would give 256.
   const auto input = [](int rank, size_t) { return rank == 0 ? 256.F : rank < 7 ? 1.F : 0.F; };
   for (const size_t n : {8, 4096, 1 << 20}) fused_run{8, 8, 1, 0, n}.check<bfloat16>(input, [](size_t) { return 0.F; });
+}
+
+TEST_CASE("dda: arrays that are misaligned alike still move in packs", "[dda][wave]") {
+  test::job job(1);
+  auto* const base = job.make_shared<float>(512);
+  auto* const found = job.make_shared<ccl::dda::range>(64);
+  for (const int threads : {7, 64}) {
+    for (const int odd : {1, 40}) {
+      job.launch(0, find_packs, 1, threads, base + 1, odd, found);
+      job.sync();
+      for (int count = 1; count <= 64; ++count) {
+        CAPTURE(threads, odd, count);
+        REQUIRE(found[count - 1].begin == (count <= odd ? 3 : 0));
+        REQUIRE(found[count - 1].end == (count <= odd ? 99 : 0));
+      }
+    }
+  }
 }
 
 TEST_CASE("dda: warps and single threads can use shared memory", "[dda][wave]") {

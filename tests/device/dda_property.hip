@@ -15,9 +15,9 @@ constexpr size_t kArenaBytes = 4 << 20;
 /// A coop that ccl knows nothing about: the whole grid, numbered backwards.
 struct backwards_grid {
   __device__ int size() const { return static_cast<int>(gridDim.x * blockDim.x); }
-  __device__ int num_threads() const { return size(); }
+  [[maybe_unused]] __device__ int num_threads() const { return size(); }
   __device__ int thread_rank() const { return size() - 1 - static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
-  __device__ void sync() const {}
+  [[maybe_unused]] __device__ void sync() const {}
 };
 
 struct shape {

@@ -8,15 +8,27 @@
 
 namespace ccl::detail {
 
+// Up to eight packs in flight fill the memory system, and still fit in 64 registers. Bytes take more as they unpack.
+// clang-format off
+//                                                 Width  Packs            Least Batch Later  Stores
+template <int W> using one_to_few           = tile<W,     4,               1,    1,    0,     2>;
+template <int W> using one_to_many          = tile<W,     1,               1,    1,    0,     4>;
+template <int W> using from_two             = tile<W,     W < 16 ? 4 : 2,  1,    2,    0,     2>;
+template <int W> using from_four            = tile<W,     W < 16 ? 2 : 1,  3,    4,    0,     4>;
+template <int W> using from_many            = tile<W,     1,               5,    8,    4,     8>;
+template <int Later> using single_elements  = tile<1,     4,               1,    1,    Later, 1>;
+// clang-format on
+
 /// Sweeps `elements`, which are whole packs.
 template <class Tile, class Src, class Dst, class Fold>
 CCL_DEVICE void sweep_tiles(uint32_t thread, uint32_t threads, const Src& src, const Dst& dst, dda::range elements,
                             const Fold& fold) {
+  // It takes tiles `thread`, `thread + threads` and so on. To save registers it keeps only its place in the row.
+  size_t index = elements.begin + Tile::offset_of(thread);
   CCL_NO_UNROLL
-  for (size_t number = thread;; number += threads) {
-    const size_t index = elements.begin + Tile::offset_of(number);
-    if (index >= elements.end) return;
+  for (uint32_t place = thread % Tile::kRow; index < elements.end; place = (place + threads) % Tile::kRow) {
     sweep_tile(Tile(index, elements.end), src, dst, fold);
+    index += Tile::offset_of(place + threads) - Tile::offset_of(place);
   }
 }
 
@@ -41,25 +53,23 @@ CCL_DEVICE void sweep(Coop coop, const Src& src, const Dst& dst, dda::range elem
   // thread down, so that in a small range they run beside the packs.
   CCL_NO_UNROLL
   for (dda::range rest{elements.begin, packs.begin}; packs.size() < elements.size(); rest = {packs.end, elements.end}) {
-    sweep_tiles<tile<1, 4, 1, 1, kIsSingle<Src> ? 0 : 1, 1>>(threads - 1 - thread, threads, src, dst, rest, fold);
+    sweep_tiles<single_elements<kIsSingle<Src> ? 0 : 1>>(threads - 1 - thread, threads, src, dst, rest, fold);
     if (rest.end == elements.end) break;
   }
 
-  // Up to eight packs in flight fill the memory system, and still fit in 64 registers. Bytes take more as they unpack.
-  constexpr int kMost = kW < 16 ? 4 : 2;
   if constexpr (kW > 1 && kIsSingle<Src>) {
     if (dst.size() < 4) {
-      sweep_tiles<tile<kW, 4, 1, 1, 0, 2>>(thread, threads, src, dst, packs, fold);
+      sweep_tiles<one_to_few<kW>>(thread, threads, src, dst, packs, fold);
     } else {
-      sweep_tiles<tile<kW, 2, 1, 1, 0, 4>>(thread, threads, src, dst, packs, fold);
+      sweep_tiles<one_to_many<kW>>(thread, threads, src, dst, packs, fold);
     }
   } else if constexpr (kW > 1) {
     if (src.size() <= 2) {
-      sweep_tiles<tile<kW, kMost, 1, 2>>(thread, threads, src, dst, packs, fold);
+      sweep_tiles<from_two<kW>>(thread, threads, src, dst, packs, fold);
     } else if (src.size() <= 4) {
-      sweep_tiles<tile<kW, kMost / 2, 3, 4>>(thread, threads, src, dst, packs, fold);
+      sweep_tiles<from_four<kW>>(thread, threads, src, dst, packs, fold);
     } else {
-      sweep_tiles<tile<kW, 1, 5, 8, 4>>(thread, threads, src, dst, packs, fold);
+      sweep_tiles<from_many<kW>>(thread, threads, src, dst, packs, fold);
     }
   }
 }

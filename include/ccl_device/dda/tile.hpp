@@ -18,7 +18,7 @@ namespace ccl::detail {
 /// A thread's work in one step: `Packs` packs of `Width` elements, from each of `Least` to `Batch` sources, with all
 /// of these loads in flight together. Any further sources follow, `Later` at a time. The results go to `Stores`
 /// destinations at a time.
-template <int Width, int Packs, int Least, int Batch, int Later = 0, int Stores = Batch>
+template <int Width, int Packs, int Least, int Batch, int Later, int Stores>
 struct tile {
   static constexpr int kWidth = Width, kPacks = Packs, kLeast = Least, kBatch = Batch, kLater = Later, kStores = Stores;
 
@@ -29,7 +29,8 @@ struct tile {
   size_t index;  ///< Of the first element.
   int left;      ///< The elements from there to the end, up to a limit.
 
-  static CCL_DEVICE size_t offset_of(size_t number) { return (number / kRow * kRow * Packs + number % kRow) * Width; }
+  /// The first element of a tile, counted from that of tile 0.
+  static CCL_DEVICE size_t offset_of(uint32_t number) { return (number / kRow * kRow * Packs + number % kRow) * Width; }
 
   CCL_DEVICE tile(size_t first, size_t end)
       : index(first), left(static_cast<int>(end - first < Packs * kStride ? end - first : Packs * kStride)) {}
