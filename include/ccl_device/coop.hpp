@@ -71,7 +71,7 @@ struct CCL_ABI ncclCoopLanes {
   CCL_DEVICE bool sync_or(bool predicate) const { return ccl::arch::wave_sync_or(lmask, predicate); }
 };
 
-/// Adjacent waves of a block. Spans that are in use at one time need distinct ids, from 0 to 14.
+/// Adjacent waves, as far as the block has them. Spans that are in use at one time need distinct ids, from 0 to 14.
 struct CCL_ABI ncclCoopWarpSpan {
   int warp0;
   int nWarps;
@@ -89,7 +89,10 @@ struct CCL_ABI ncclCoopWarpSpan {
   }
   CCL_DEVICE int num_threads() const { return size(); }
   CCL_DEVICE void sync() const { sync_or(false); }
-  CCL_DEVICE bool sync_or(bool predicate) const { return ccl::arch::span_sync_or(warp0, nWarps, id, predicate); }
+  CCL_DEVICE bool sync_or(bool predicate) const {
+    const int waves = (size() + ccl::arch::wave_size() - 1) / ccl::arch::wave_size();
+    return ccl::arch::span_sync_or(warp0, waves, id, predicate);
+  }
 };
 
 namespace ccl::detail {

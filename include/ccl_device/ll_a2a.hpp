@@ -129,7 +129,7 @@ class CCL_ABI ncclLLA2ASession {
                                      ccl::budget timeout) const {
     ccl::detail::deadline deadline(timeout);
     for (int done = 0; done < count; done += Unroll) {
-      Elt values[Unroll];
+      Elt values[Unroll] = {};
       const ncclResult_t result = receive<1>(start + done * stride, count - done, stride, values, deadline);
       if (result != ncclSuccess) return result;
       CCL_UNROLL

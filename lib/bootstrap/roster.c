@@ -61,7 +61,7 @@ static void fail_step(struct ccl_roster* roster, struct ccl_error cause) {
 }
 
 static void fail_if_someone_left(struct ccl_roster* roster) {
-  if (roster->heard == 0 || roster->departed < 0) return;
+  if (roster->heard == 0 || roster->departed < 0 || roster->stop.result != ncclSuccess) return;
   fail_step(roster, ccl_error_make(ncclRemoteError, "%s needs every rank, but rank %d has destroyed the communicator",
                                    roster->call, roster->departed));
 }

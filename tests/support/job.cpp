@@ -66,7 +66,7 @@ void* job::make_pinned(size_t bytes) {
 }
 
 void job::sync(int rank) const {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   while (hipStreamQuery(stream(rank)) == hipErrorNotReady) {
     if (std::chrono::steady_clock::now() > deadline) FAIL("rank " << rank << " hangs");
     std::this_thread::sleep_for(std::chrono::microseconds(100));

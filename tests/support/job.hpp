@@ -50,7 +50,7 @@ class job {
     REQUIRE_OK(hipGetLastError());
   }
 
-  /// Waits for one rank's stream, or for all. The test fails if that takes minutes.
+  /// Waits for one rank's stream, or for all. The test fails if that takes a minute.
   void sync(int rank) const;
   void sync() const;
 

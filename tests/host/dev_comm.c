@@ -1,0 +1,147 @@
+/* Creating devComms, and what is refused. */
+#include <string.h>
+
+#include "host/threads.h"
+#include "support/shim.h"
+
+static const ncclDevCommRequirements_t defaults = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+
+/* Rank 1 asks for `odd`, and the others for four barriers. No output changes, nor the bytes after it. */
+static void expect_refusal(const struct rank* self, const ncclDevCommRequirements_t* odd, ncclResult_t result,
+                           const char* words) {
+  ncclDevCommRequirements_t usual = defaults;
+  usual.lsaBarrierCount = 4;
+  ncclDevComm_t outputs[2];
+  unsigned char pattern[sizeof outputs];
+  memcpy(outputs, memset(pattern, 0x5c, sizeof pattern), sizeof outputs);
+  EXPECT_ERROR(ncclDevCommCreate(self->comm, self->rank == 1 ? odd : &usual, outputs), result, words);
+  EXPECT(memcmp((const unsigned char*)outputs, pattern, sizeof outputs) == 0);
+}
+
+#define EXPECT_REFUSAL(field, value, result, words) \
+  do {                                              \
+    ncclDevCommRequirements_t odd = defaults;       \
+    odd.lsaBarrierCount = 4;                        \
+    odd.field = (value);                            \
+    expect_refusal(self, &odd, result, words);      \
+  } while (0)
+
+static void expect_creation(const struct rank* self) {
+  ncclDevCommRequirements_t requirements = defaults;
+  requirements.lsaBarrierCount = 4096;
+  requirements.lsaLLA2ABlockCount = 3;
+  ncclDevComm_t made;
+  NEED(EXPECT_OK(ncclDevCommCreate(self->comm, &requirements, &made)));
+  EXPECT(made.rank == self->rank && made.nRanks == self->size && made.lsaRank == self->rank &&
+         made.lsaSize == self->size);
+  EXPECT_ERROR(ncclCommWindowDeregister(self->comm, made.resourceWindow), ncclInvalidArgument, "ncclDevCommDestroy");
+  const ncclDevComm_t copy = made;
+  EXPECT_OK(ncclDevCommDestroy(self->comm, &copy));
+  EXPECT_ERROR(ncclDevCommDestroy(self->comm, &made), ncclInvalidArgument, "was destroyed");
+  EXPECT_ERROR(ncclDevCommDestroy(self->comm, &(ncclDevComm_t){0}), ncclInvalidArgument, "not one of");
+}
+
+static void ask_for_missing_features(struct rank* self) {
+  EXPECT_REFUSAL(barrierCount, 1, ncclInvalidArgument, "barrierCount is 1, which needs GIN");
+  EXPECT_REFUSAL(railGinBarrierCount, 1, ncclInvalidArgument, "railGinBarrierCount");
+  EXPECT_REFUSAL(worldGinBarrierCount, 1, ncclInvalidArgument, "worldGinBarrierCount");
+  EXPECT_REFUSAL(ginSignalCount, 1, ncclInvalidArgument, "ginSignalCount");
+  EXPECT_REFUSAL(ginCounterCount, 1, ncclInvalidArgument, "ginCounterCount");
+  EXPECT_REFUSAL(ginConnectionType, NCCL_GIN_CONNECTION_RAIL, ncclInvalidArgument, "ginConnectionType");
+  EXPECT_REFUSAL(ginForceEnable, true, ncclInvalidArgument, "ginForceEnable");
+  EXPECT_REFUSAL(lsaMultimem, true, ncclInvalidArgument, "multicast is not available");
+  ncclTeamRequirements_t team = {.team = ncclTeamLsa(self->comm), .multimem = true};
+  EXPECT_REFUSAL(teamRequirementsList, &team, ncclInvalidArgument, "multicast is not available");
+  ncclDevResourceRequirements_t node = {.ginSignalCount = 2};
+  EXPECT_REFUSAL(resourceRequirementsList, &node, ncclInvalidArgument, "ginSignalCount is 2");
+  expect_creation(self);
+}
+
+TEST("a feature that is not there is refused on all ranks") { run_ranks(2, ask_for_missing_features, NULL); }
+
+static void ask_wrongly(struct rank* self) {
+  expect_refusal(self, NULL, ncclInvalidArgument, "`requirements` is NULL");
+  EXPECT_REFUSAL(lsaBarrierCount, -1, ncclInvalidArgument, "lsaBarrierCount is -1");
+  EXPECT_REFUSAL(lsaBarrierCount, 8, ncclInvalidUsage, "lsaBarrierCount is 4 on rank 0 and 8 on rank 1");
+  ncclDevResourceRequirements_t node = {.bufferSize = 64};
+  EXPECT_REFUSAL(resourceRequirementsList, &node, ncclInvalidUsage, "resourceRequirementsList differs");
+  node.bufferAlign = 48;
+  EXPECT_REFUSAL(resourceRequirementsList, &node, ncclInvalidArgument, "bufferAlign is 48");
+  node = (ncclDevResourceRequirements_t){.bufferSize = SIZE_MAX - 100};
+  EXPECT_REFUSAL(resourceRequirementsList, &node, ncclInvalidArgument, "pass the limit");
+  node = (ncclDevResourceRequirements_t){.next = &node};
+  EXPECT_REFUSAL(resourceRequirementsList, &node, ncclInvalidArgument, "is a loop");
+  expect_creation(self);
+}
+
+TEST("wrong or unequal requirements are refused on all ranks") { run_ranks(3, ask_wrongly, NULL); }
+
+static void bring_other_versions(struct rank* self) {
+  expect_refusal(self, &(ncclDevCommRequirements_t){0}, ncclInvalidUsage, "version 0, the library 23007");
+  EXPECT_REFUSAL(version, 22900, ncclInvalidUsage, "version 22900");
+  EXPECT_REFUSAL(version, 23100, ncclInvalidUsage, "the library's has version 23007");
+  EXPECT_REFUSAL(size, sizeof defaults + 8, ncclInvalidUsage, "bytes");
+  EXPECT_REFUSAL(cclLayoutVersion, 9, ncclInvalidUsage, "layout version 9, and the library version 1");
+  expect_creation(self);
+
+  ncclCommProperties_t properties = NCCL_COMM_PROPERTIES_INITIALIZER;
+  properties.size = offsetof(ncclCommProperties_t, nLsaTeams);
+  properties.nLsaTeams = -7;
+  EXPECT_ERROR(ncclCommQueryProperties(self->comm, &properties), ncclInvalidUsage, "ncclCommProperties_t");
+  EXPECT_EQ(properties.nLsaTeams, -7);
+}
+
+TEST("structs of another version are refused with both versions named") { run_ranks(2, bring_other_versions, NULL); }
+
+static void ask_for_too_much(struct rank* self) {
+  ncclDevResourceRequirements_t node = {.bufferSize = (size_t)500 << 30};
+  ncclDevCommRequirements_t requirements = defaults;
+  requirements.resourceRequirementsList = &node;
+  ncclDevComm_t made;
+  EXPECT_ERROR(ncclDevCommCreate(self->comm, &requirements, &made), ncclUnhandledCudaError, "cannot allocate");
+  expect_creation(self);
+}
+
+TEST("a devComm that does not fit the device is refused") { run_ranks(2, ask_for_too_much, NULL); }
+
+static void call_different_things(struct rank* self) {
+  ncclComm_t child;
+  ncclDevComm_t made;
+  const ncclResult_t result =
+      self->rank == 0 ? ncclCommSplit(self->comm, 0, 0, &child, NULL) : ncclDevCommCreate(self->comm, &defaults, &made);
+  EXPECT_ERROR(result, ncclInvalidUsage, "rank 0 called ncclCommSplit");
+  EXPECT_ERROR(result, ncclInvalidUsage, "rank 1 called ncclDevCommCreate");
+  expect_creation(self);
+}
+
+TEST("ranks that make different collective calls are told so") { run_ranks(2, call_different_things, NULL); }
+
+TEST("the requirement helpers check their arguments") {
+  ncclLsaBarrierHandle_t barrier;
+  ncclLLA2AHandle_t mailbox;
+  ncclDevResourceRequirements_t node;
+  memset(&node, 0xff, sizeof node);
+  const ncclTeam_t team = {8, 0, 1};
+  EXPECT_OK(ncclLsaBarrierCreateRequirement(team, 2, &barrier, &node));
+  EXPECT(node.next == NULL && node.bufferSize > 0 && node.ginSignalCount == 0 && node.outGinSignalStart == NULL);
+  EXPECT_ERROR(ncclLsaBarrierCreateRequirement(team, -1, &barrier, &node), ncclInvalidArgument, "nBarriers is -1");
+  EXPECT_ERROR(ncclLsaBarrierCreateRequirement((ncclTeam_t){65, 0, 1}, 1, &barrier, &node), ncclInvalidArgument,
+               "1 to 64");
+  EXPECT_ERROR(ncclLsaBarrierCreateRequirement(team, 1, NULL, &node), ncclInvalidArgument, "handle");
+  EXPECT_ERROR(ncclLLA2ACreateRequirement(1, -1, &mailbox, &node), ncclInvalidArgument, "nSlots -1");
+  EXPECT_ERROR(ncclLLA2ACreateRequirement(INT_MAX, INT_MAX, &mailbox, &node), ncclInvalidArgument, "overflow");
+  EXPECT_EQ(ncclLLA2ACalcSlots(10, 8), 10);
+  EXPECT_EQ(ncclLLA2ACalcSlots(10, 9), 20);
+  EXPECT_EQ(ncclLLA2ACalcSlots(INT_MAX, 16), -1);
+}
+
+TEST("a failure's description is cut to its buffer") {
+  const cclFailure_t failure = {cclPrimitiveLsaBarrier, ncclTimeout, 2, 3, 0, 2, {4, 5}};
+  const char whole[] = "LSA barrier 2 timed out in round 3, waiting for ranks 4, 5";
+  for (size_t size = 1; size <= sizeof whole; size++) {
+    char text[sizeof whole + 1];
+    memset(text, '#', sizeof text);
+    cclFailureDescribe(&failure, text, size);
+    EXPECT(strlen(text) == size - 1 && strncmp(text, whole, size - 1) == 0 && text[size] == '#');
+  }
+}
