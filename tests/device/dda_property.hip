@@ -6,19 +6,19 @@
 #include "device/numeric_reference.hpp"
 #include "support/job.hpp"
 
+/// A coop that ccl knows nothing about: the whole grid, numbered backwards.
+struct backwards_grid {
+  __device__ int size() const { return static_cast<int>(gridDim.x * blockDim.x); }
+  __device__ int num_threads() const { return size(); }
+  __device__ int thread_rank() const { return size() - 1 - static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
+  __device__ void sync() const {}
+};
+
 namespace {
 
 constexpr int kTrials = 150;
 constexpr int kMostArrays = 64;
 constexpr size_t kArenaBytes = 4 << 20;
-
-/// A coop that ccl knows nothing about: the whole grid, numbered backwards.
-struct backwards_grid {
-  __device__ int size() const { return static_cast<int>(gridDim.x * blockDim.x); }
-  [[maybe_unused]] __device__ int num_threads() const { return size(); }
-  __device__ int thread_rank() const { return size() - 1 - static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
-  [[maybe_unused]] __device__ void sync() const {}
-};
 
 struct shape {
   int sources, destinations, threads;
