@@ -43,7 +43,7 @@ set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # W
 
 # Gives each case of `target` a CTest test, and so a process, of its own. Further arguments go to Catch2's discovery.
 function(ccl_register_cases target prefix environment)
-  catch_discover_tests(${target} TEST_PREFIX "${prefix}: " ${ARGN}
+  catch_discover_tests(${target} TEST_PREFIX ${prefix}/ ${ARGN}
     PROPERTIES TIMEOUT ${CCL_TEST_TIMEOUT} SKIP_RETURN_CODE 77 ENVIRONMENT ${environment})
 endfunction()
 
@@ -61,5 +61,5 @@ set(environment_cpu CCL_CPU_WAVE_SIZE=32)
 ccl_register_cases(ccl_host_tests host ${environment_${CCL_BACKEND}})
 ccl_register_cases(ccl_device_tests device ${environment_${CCL_BACKEND}})
 if(CCL_BACKEND STREQUAL cpu)
-  ccl_register_cases(ccl_device_tests "device, waves of 64" CCL_CPU_WAVE_SIZE=64 TEST_SPEC [wave])
+  ccl_register_cases(ccl_device_tests device-wave64 CCL_CPU_WAVE_SIZE=64 TEST_SPEC [wave])
 endif()
