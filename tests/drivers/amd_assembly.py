@@ -48,9 +48,16 @@ class Kernel:
     def find(self, pattern):
         return {at for at, text in enumerate(self.code) if re.match(pattern, text)}
 
+    def holds_only_fences(self, first, end):
+        return first < end and all(re.match("buffer_wbl2|s_waitcnt|s_nop", text) for text in self.code[first:end])
+
     def successors(self, at):
         operation, *operands = self.code[at].split()
         taken = [self.labels[operands[0]]] if operation.startswith(("s_branch", "s_cbranch")) else []
+        if operation == "s_cbranch_execz" and self.holds_only_fences(at + 1, taken[0]):
+            # Waves that send no arrival skip the fence. Which lanes those are is beyond a graph: the same source is
+            # run for that on the other backends.
+            return [at + 1]
         return taken if operation in ("s_branch", "s_endpgm") else [*taken, at + 1]
 
     def reach(self, starts, stop=None):
