@@ -3,8 +3,7 @@
 
 #include <ccl_device/arch/cuda_atomic.hpp>
 #include <ccl_device/coop.hpp>
-#include <ccl_device/failure.hpp>
-#include <ccl_device/resource.hpp>
+#include <ccl_device/lsa_server.hpp>
 
 namespace ccl::detail {
 
@@ -17,21 +16,6 @@ CCL_DEVICE constexpr bool releases(cuda::memory_order order) {
 
 CCL_DEVICE constexpr bool acquires(cuda::memory_order order) {
   return order != cuda::memory_order_relaxed && !(order == cuda::memory_order_release && arch::kLaunchOrdersPeers);
-}
-
-/// Where barrier `index` lies in the resource window.
-CCL_DEVICE size_t barrier_offset(ncclLsaBarrierHandle handle, uint32_t index) {
-  check_below("an LSA barrier's index", index, handle.nBarriers);
-  return ncclGetResourceBufferOffset(handle.bufHandle) + size_t{index} * CCL_BARRIER_BYTES(handle.nRanks);
-}
-
-CCL_DEVICE cclBarrierState* barrier_state(const ncclDevComm& comm, size_t offset) {
-  return reinterpret_cast<cclBarrierState*>(arch::in_global_memory(comm.ccl.resources) + offset);
-}
-
-/// The members' arrival words. Each has one writer, who stores the number of its latest round.
-CCL_DEVICE uint32_t* arrival_words(void* barrier) {
-  return reinterpret_cast<uint32_t*>(static_cast<char*>(barrier) + CCL_LINE_BYTES);
 }
 
 }  // namespace ccl::detail
@@ -58,21 +42,13 @@ class CCL_ABI ncclLsaBarrierSession {
   /// Over `team`, a part of the LSA team, with a handle from ncclLsaBarrierCreateRequirement.
   CCL_DEVICE ncclLsaBarrierSession(Coop coop, const ncclDevComm& comm, ncclTeam team, ncclLsaBarrierHandle handle,
                                    uint32_t index, bool /*multimem*/ = false, ncclMultimemHandle = {})
-      : coop_(coop), comm_(comm), team_(team), index_(index), offset_(ccl::detail::barrier_offset(handle, index)) {
-    ccl::detail::check_below("the last member of a barrier's team", team.nRanks - 1, handle.nRanks);
-    round_ = ccl::arch::load_nearby(inbox(team.rank));
-    open_ = saved_open_ = ccl::arch::load_nearby(&state()->open);
-    const int member = static_cast<int>(coop.thread_rank());
-    serves_ = member < team.nRanks;
-    first_inbox_ = inbox(member);
-    first_outbox_ = outbox(serves_ ? member : team.rank);
-  }
+      : coop_(coop),
+        server_(comm, team, handle, index, static_cast<int>(coop.thread_rank()), static_cast<int>(coop.size())) {}
 
-  /// Arriving has stored the round already, so there is work here only if a round is left open, or was found so.
+  /// Arriving has stored the round already, so there is work here only if that round is left open.
   CCL_DEVICE ~ncclLsaBarrierSession() {
-    if (CCL_UNLIKELY(open_ != saved_open_)) {
-      if (coop_.thread_rank() == 0) ccl::arch::store_relaxed(&state()->open, open_);
-      ccl::arch::settle_stores();
+    if (CCL_UNLIKELY(open_)) {
+      server_.leave_open();
       coop_.sync();
     }
   }
@@ -83,144 +59,111 @@ class CCL_ABI ncclLsaBarrierSession {
   /// Synchronizes the coop, opens the next round and tells the members, without waiting for them. On a round that is
   /// still open it tells them nothing, and so publishes nothing.
   CCL_DEVICE void arrive(Coop coop, cuda::memory_order order) {
-    const bool release = ccl::detail::releases(order);
-    const uint32_t stopped = ccl::arch::load_nearby(&comm_.ccl.state->sawStop);
-    if (release) ccl::arch::settle_stores();
-    coop.sync();
-    // No load is used before the fence, so that they all hide behind it.
-    if (release && serves_) ccl::arch::fence_release();
-
-    round_ += 1 - open_;
-    unusual_ = open_ | stopped | static_cast<uint32_t>(team_.nRanks > static_cast<int>(coop.size()));
-    if (serves_ && unusual_ == 0) announce(first_outbox_, release);
-    if (CCL_UNLIKELY(unusual_ != 0)) arrive_in_general(coop, release, stopped != 0);
-    open_ = 1;
+    serve<true, false, false>(coop, order, 0);
+    open_ = true;
   }
 
   /// Waits until every member has arrived at the open round, closes it and synchronizes the coop.
+  CCL_DEVICE void wait(Coop coop, cuda::memory_order order) { untimed<false>(coop, order); }
   CCL_DEVICE ncclResult_t wait(Coop coop, cuda::memory_order order, ccl::budget timeout) {
-    const bool acquire = ccl::detail::acquires(order);
-    bool done = false;
-    if constexpr (ccl::detail::kVotes<Coop>) {
-      // A round is a few hundred cycles of one wave, so every instruction here counts. All that is rare, a wait of
-      // more than some microseconds included, hides behind the vote in the closing sync.
-      bool rare = unusual_ != 0 || round_ % ccl::detail::kRoundsPerStopCheck == 0;
-      if (serves_) {
-        int polls = ccl::arch::kPollsPerCheck;
-        CCL_NO_UNROLL
-        while (!has_arrived(first_inbox_, acquire) && --polls != 0) ccl::arch::pause();
-        rare |= polls == 0;
-      }
-      done = !coop.sync_or(rare);
-    }
-    if (CCL_UNLIKELY(!done)) {
-      const ncclResult_t result = wait_in_general(coop, acquire, timeout);
-      if (result != ncclSuccess) return result;
-    }
-    open_ = 0;
-    return ncclSuccess;
+    return timed<false>(coop, order, timeout);
   }
-
-  CCL_DEVICE void wait(Coop coop, cuda::memory_order order) { wait(coop, order, ccl::budget::unlimited()); }
 
   /// `arrive`, then `wait`.
+  CCL_DEVICE void sync(Coop coop, cuda::memory_order order) { untimed<true>(coop, order); }
   CCL_DEVICE ncclResult_t sync(Coop coop, cuda::memory_order order, ccl::budget timeout) {
-    arrive(coop, order);
-    return wait(coop, order, timeout);
+    return timed<true>(coop, order, timeout);
   }
 
-  CCL_DEVICE void sync(Coop coop, cuda::memory_order order) { sync(coop, order, ccl::budget::unlimited()); }
+  /// Whether this rank has arrived at a round that no wait has closed, here or in an earlier session.
+  /// The whole coop asks, and is synchronized.
+  CCL_DEVICE bool is_open(Coop coop) const {
+    const bool open = open_ || server_.saved_open();
+    coop.sync();
+    return open;
+  }
 
-  /// Whether this rank has arrived at a round that no wait has closed, here or in an earlier session. Any thread.
-  CCL_DEVICE bool is_open() const { return open_ != 0; }
-
-  /// The number of the latest round that this rank has arrived at, counting from 1. Any thread.
-  CCL_DEVICE uint32_t round() const { return round_; }
+  /// The number of the latest round that this rank has arrived at, counting from 1. Any thread may ask, but not
+  /// between `arrive` and `wait`.
+  CCL_DEVICE uint32_t round() const { return server_.saved_round(); }
 
  private:
-  CCL_DEVICE cclBarrierState* state() const { return ccl::detail::barrier_state(comm_, offset_); }
-
-  /// The word of `member` in this rank's memory. This rank's own word there is where it keeps its round.
-  CCL_DEVICE uint32_t* inbox(int member) const { return ccl::detail::arrival_words(state()) + member; }
-
-  /// This rank's word in the memory of `member`.
-  CCL_DEVICE uint32_t* outbox(int member) const {
-    void* barrier = ncclGetLsaPointer(comm_.resourceWindow, offset_, ncclTeamRankToLsa(comm_, team_, member));
-    return ccl::detail::arrival_words(barrier) + team_.rank;
-  }
-
-  CCL_DEVICE void announce(uint32_t* word, bool release) const {
-    if (release) {
-      ccl::arch::store_fenced(word, round_);
-    } else {
-      ccl::arch::store_relaxed(word, round_);
-    }
-  }
-
-  /// The acquire pairs with the fenced store in announce. A member may be one round ahead.
-  CCL_DEVICE bool has_arrived(const uint32_t* word, bool acquire) const {
-    const uint32_t round = acquire ? ccl::arch::load_acquire(word) : ccl::arch::load_relaxed(word);
-    return static_cast<int32_t>(round - round_) >= 0;
-  }
-
-  /// Thread p serves members p, p + size, and so on. After a stop the round still opens, but no peer is told.
-  CCL_DEVICE void arrive_in_general(Coop coop, bool release, bool stopped) const {
-    if (open_ != 0) return;
-    CCL_NO_UNROLL
-    for (int member = static_cast<int>(coop.thread_rank()); member < team_.nRanks; member += coop.size()) {
-      if (!stopped || member == team_.rank) announce(outbox(member), release);
-    }
-  }
-
-  CCL_DEVICE ncclResult_t wait_in_general(Coop coop, bool acquire, ccl::budget timeout) const {
-    ccl::detail::deadline deadline(timeout);
-    bool failed = false;
-    CCL_NO_UNROLL
-    for (int member = static_cast<int>(coop.thread_rank()); member < team_.nRanks; member += coop.size()) {
-      // This rank's own bit stands for a stop.
-      const bool fine = member != team_.rank ? deadline.poll(comm_, [&] { return has_arrived(inbox(member), acquire); })
-                                             : !ccl::detail::notices_stop(comm_, round_);
-      if (fine) continue;
-      ccl::arch::fetch_or(&state()->missing[member / 32], 1u << member % 32);
-      ccl::arch::settle_stores();
-      failed = true;
+  /// All of a round but its closing sync. Returns the members that this thread gave up on.
+  template <bool Arrives, bool Waits, bool Timed>
+  CCL_DEVICE uint64_t serve(Coop coop, cuda::memory_order order, ccl::budget timeout) {
+    const bool release = Arrives && ccl::detail::releases(order);
+    const bool acquire = Waits && ccl::detail::acquires(order);
+    ccl::detail::lsa_server::warmth warmth = {};
+    if constexpr (Arrives) {
+      if (release) {
+        warmth = server_.start_warming();
+        ccl::arch::settle_stores();
+      } else {
+        server_.recall(false);
+      }
+      coop.sync();
     }
 
+    uint64_t missing = 0;
+    if (server_.serves()) {
+      if (release) {
+        ccl::arch::fence_release();
+        server_.recall(true);
+      }
+      if constexpr (Arrives) server_.announce_usually(release, open_);
+      if (CCL_UNLIKELY(Waits ? !server_.await_usually(acquire) : !server_.is_usual())) {
+        if (Arrives && !open_ && !server_.is_usual()) server_.announce_carefully(release);
+        if constexpr (Waits) missing = server_.await_carefully(acquire, timeout);
+        if (Waits && !Timed && missing != 0) server_.record(missing | server_.absent());
+      }
+      if (acquire) ccl::arch::fence_acquire();
+    } else if (release) {
+      server_.keep_warm(warmth);
+    }
+    return missing;
+  }
+
+  /// Only a stop ends this early, and after one nothing is sent. So the threads need not agree, which takes a vote.
+  template <bool Arrives>
+  CCL_DEVICE void untimed(Coop coop, cuda::memory_order order) {
+    serve<Arrives, true, false>(coop, order, ccl::budget::unlimited());
+    coop.sync();
+    open_ = false;
+  }
+
+  template <bool Arrives>
+  CCL_DEVICE ncclResult_t timed(Coop coop, cuda::memory_order order, ccl::budget timeout) {
+    const uint64_t missing = serve<Arrives, true, true>(coop, order, timeout);
     if constexpr (ccl::detail::kVotes<Coop>) {
-      if (!coop.sync_or(failed)) return ncclSuccess;
-    } else {
-      coop.sync();
-      if (missing() == 0) return ncclSuccess;
-      coop.sync();
+      open_ = coop.sync_or(missing != 0);
+      if (!CCL_UNLIKELY(open_)) return ncclSuccess;
     }
 
-    // One thread settles the result and records it. All read it, and the state is left ready for another try.
-    if (coop.thread_rank() == 0) {
-      const uint64_t absent = missing() & ~(uint64_t{1} << team_.rank);
-      state()->verdict = ccl::detail::record_failure(comm_, {cclPrimitiveLsaBarrier, index_, round_, 0, absent, team_});
-      ccl::arch::store_relaxed(reinterpret_cast<uint64_t*>(state()->missing), uint64_t{0});
+    // The threads pool what they missed in memory, which for other coops is the vote too.
+    cclBarrier* local = server_.local();
+    if (missing != 0) {
+      ccl::arch::fetch_or(&local->missing, missing);
       ccl::arch::settle_stores();
     }
     coop.sync();
-    return static_cast<ncclResult_t>(state()->verdict);
-  }
+    if constexpr (!ccl::detail::kVotes<Coop>) {
+      open_ = ccl::arch::load_relaxed(&local->missing) != 0;
+      if (!CCL_UNLIKELY(open_)) return ncclSuccess;
+      coop.sync();
+    }
 
-  CCL_DEVICE uint64_t missing() const {
-    return ccl::arch::load_relaxed(reinterpret_cast<const uint64_t*>(state()->missing));
+    // One thread settles the result and records it. All read it, and the barrier is left ready for another try.
+    if (coop.thread_rank() == 0) {
+      local->verdict = server_.record(ccl::arch::load_relaxed(&local->missing));
+      ccl::arch::store_relaxed(&local->missing, uint64_t{0});
+      ccl::arch::settle_stores();
+    }
+    coop.sync();
+    return static_cast<ncclResult_t>(local->verdict);
   }
 
   Coop coop_;
-  const ncclDevComm comm_;
-  const ncclTeam team_;
-  const uint32_t index_;
-  const size_t offset_;
-  /// Whether this thread has a member to serve, and the words of its first.
-  bool serves_;
-  const uint32_t* first_inbox_;
-  uint32_t* first_outbox_;
-  uint32_t round_;
-  uint32_t open_;
-  uint32_t saved_open_;
-  /// Not 0 unless this session made the open round's arrival in the usual way: one thread a member, and no stop.
-  uint32_t unusual_ = 1;
+  ccl::detail::lsa_server server_;
+  /// Whether this session has arrived at, or waited in vain for, a round that it has not closed.
+  bool open_ = false;
 };

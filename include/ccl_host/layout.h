@@ -49,18 +49,27 @@ struct cclDevCommState {
   uint32_t failureVersion;
 };
 
-/** The first line of each barrier index, private to its rank. The members' arrival words follow, on their own lines. */
-struct cclBarrierState {
-  /** While a wait fails: the members that its threads did not hear from, a bit each. Otherwise 0. */
-  uint32_t missing[2];
-  /** While a wait fails: the result for all of its threads. */
+/** One barrier index. It is cut off after the last member's `progress`. */
+struct cclBarrier {
+  /** Each member stores the number of its latest round in its own word. No other field is touched by a peer. */
+  uint32_t arrivals[CCL_MAX_LSA_RANKS];
+  /** While a timed wait fails: the members not heard from, a bit each, and then the result. Otherwise `missing` is 0.
+   */
+  uint64_t missing;
   uint32_t verdict;
-  /** 1 if the latest round that this rank has arrived at still awaits a successful wait. */
-  uint32_t open;
+  uint32_t unused;
+  /** The thread that serves a member has its own copy of this, and so needs no sync to read or advance it. */
+  struct cclProgress {
+    /** The latest round that this rank has arrived at. */
+    uint32_t round;
+    /** 1 if a session has ended with that round still open. */
+    uint32_t open;
+  } progress[CCL_MAX_LSA_RANKS];
 };
 
-/** The bytes of one barrier index. */
-#define CCL_BARRIER_BYTES(members) (CCL_LINE_BYTES * (1u + ((unsigned)(members) + 31u) / 32u))
+#define CCL_BARRIER_BYTES(members)                                                                                \
+  ((offsetof(struct cclBarrier, progress) + sizeof(uint64_t) * (members) + CCL_LINE_BYTES - 1) / CCL_LINE_BYTES * \
+   CCL_LINE_BYTES)
 
 /** A mailbox is one line that holds its count of finished epochs, then two banks of 16-byte slots. */
 #define CCL_MAILBOX_BYTES(slots) (CCL_LINE_BYTES * (1 + ((size_t)(slots) + 3) / 4))

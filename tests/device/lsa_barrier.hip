@@ -96,7 +96,9 @@ struct exchanges {
 
 __global__ void set_round(ncclDevComm comm, uint32_t round) {
   const size_t offset = ccl::detail::barrier_offset(comm.lsaBarrier, 0);
-  ccl::detail::arrival_words(ccl::detail::barrier_state(comm, offset))[threadIdx.x] = round;
+  auto* state = reinterpret_cast<cclBarrier*>(comm.ccl.resources + offset);
+  state->arrivals[threadIdx.x] = round;
+  state->progress[threadIdx.x].round = round;
 }
 
 __global__ void try_once(ncclDevComm comm, ncclResult_t* result) {

@@ -24,16 +24,17 @@ __global__ void try_barrier(ncclDevComm comm, ccl::budget budget, int tries, att
   out->results[threadIdx.x] = ncclInProgress;
   if (Kind::number() != 0) return;
   ncclLsaBarrierSession<decltype(coop)> session{coop, comm, ncclTeamTagLsa{}, 1};
-  const bool was_open = session.is_open();
+  const bool was_open = session.is_open(coop);
   int failures = 0;
   for (int i = 0; i < tries; ++i) {
     out->results[threadIdx.x] = session.sync(coop, cuda::memory_order_acq_rel, budget);
     failures += out->results[threadIdx.x] != ncclSuccess;
   }
+  const bool is_open = session.is_open(coop);
   if (coop.thread_rank() != coop.size() - 1) return;
   out->failures = failures;
   out->was_open = was_open;
-  out->is_open = session.is_open();
+  out->is_open = is_open;
   out->stopped = ccl::stopped(comm);
   out->round = session.round();
   out->record = ccl::last_failure(comm);

@@ -49,7 +49,7 @@ __global__ void look_up(const ncclGinAnvilSdmaGPUContext* context, query* querie
       ccl::ipc_lookup(context, reinterpret_cast<void*>(mine.address), mine.length, mine.peer));
 }
 
-constexpr uintptr_t base_of(int entry) { return 0x10000 + uintptr_t{0x1000} * entry; }
+__host__ __device__ constexpr uintptr_t base_of(int entry) { return 0x10000 + uintptr_t{0x1000} * entry; }
 void* pointer_to(uintptr_t address) { return reinterpret_cast<void*>(address); }
 
 // flags[0] ends the kernel; flags[1] counts its passes, and flags[2] its wrong answers. Entry 0 is always there.

@@ -5,10 +5,14 @@
 //   settle_stores()        Every thread that wrote calls this before the sync after which another thread releases.
 //   fence_release()        Publishes what the caller wrote, or has synchronized with, through the stores that follow.
 //   store_fenced(p, v)     Such a store. Any number may follow one fence.
+//   load_fenced(p)         A load that acquires once fence_acquire() has followed it. Any number may precede one.
 //   load_nearby(p)         A relaxed load that may be stale, but for what the caller's block wrote. It hits the L1.
+//   store_nearby(p, v)     The matching store.
+//   keep(v)                Makes the loads that gave `v` happen, although nothing uses it.
+//   kFenceAwaitsOwnLoads   Whether a fence waits for its wave's loads, while another wave can fill the L1 for it.
 //   load_constant(p)       A load of something that does not change while the kernel runs.
 //   load_line(p), store_line(p, line)    16 relaxed bytes, of which each half arrives whole.
-//   fetch_or(p, v), compare_exchange(p, expected, v)    On 4 bytes of the caller's own device; the second acquires.
+//   fetch_or(p, v), compare_exchange(p, expected, v)    On memory of the caller's own device; the second acquires.
 //   in_global_memory(p)    Returns p, and tells the compiler where it points.
 //   kLaunchOrdersPeers     Whether the start and end of a kernel release and acquire at system scope.
 #pragma once

@@ -7,6 +7,7 @@ namespace ccl::arch {
 
 // Between two kernels of a stream, ROCm may order at device scope only.
 constexpr bool kLaunchOrdersPeers = false;
+constexpr bool kFenceAwaitsOwnLoads = false;
 
 /// The same address with a type that gets global, not flat, instructions.
 template <class T>
@@ -55,6 +56,16 @@ CCL_DEVICE void store_fenced(T* word, T value) {
   store_relaxed(word, value);
 }
 
+// Acquiring in each poll would invalidate the L2 each time.
+CCL_DEVICE uint32_t load_fenced(const uint32_t* word) { return load_relaxed(word); }
+CCL_DEVICE void fence_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
+
+CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) {
+  __hip_atomic_store(global_address(word), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
+
+CCL_DEVICE void keep(uint32_t) {}
+
 template <class T>
 CCL_DEVICE T load_constant(const T* value) {
   return *(const __attribute__((address_space(4))) T*)value;
@@ -67,7 +78,7 @@ CCL_DEVICE void store_line(line* to, line value) {
   store_relaxed(&to->high, value.high);
 }
 
-CCL_DEVICE void fetch_or(uint32_t* word, uint32_t bits) {
+CCL_DEVICE void fetch_or(uint64_t* word, uint64_t bits) {
   __hip_atomic_fetch_or(global_address(word), bits, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 

@@ -7,6 +7,7 @@ namespace ccl::arch {
 
 // To ThreadSanitizer, a launch orders nothing for a peer that is already running.
 constexpr bool kLaunchOrdersPeers = false;
+constexpr bool kFenceAwaitsOwnLoads = false;
 
 template <class T>
 CCL_DEVICE T load_relaxed(const T* word) {
@@ -37,6 +38,14 @@ CCL_DEVICE void store_fenced(T* word, T value) {
   __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 
+CCL_DEVICE uint32_t load_fenced(const uint32_t* word) { return load_acquire(word); }
+
+CCL_DEVICE void fence_acquire() {}
+
+CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) { store_relaxed(word, value); }
+
+CCL_DEVICE void keep(uint32_t) {}
+
 template <class T>
 CCL_DEVICE T load_constant(const T* value) {
   return *value;
@@ -49,7 +58,7 @@ CCL_DEVICE void store_line(line* to, line value) {
   store_relaxed(&to->high, value.high);
 }
 
-CCL_DEVICE void fetch_or(uint32_t* word, uint32_t bits) { __atomic_fetch_or(word, bits, __ATOMIC_RELAXED); }
+CCL_DEVICE void fetch_or(uint64_t* word, uint64_t bits) { __atomic_fetch_or(word, bits, __ATOMIC_RELAXED); }
 
 CCL_DEVICE bool compare_exchange(uint32_t* word, uint32_t expected, uint32_t value) {
   return __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);

@@ -6,6 +6,7 @@
 namespace ccl::arch {
 
 constexpr bool kLaunchOrdersPeers = true;
+constexpr bool kFenceAwaitsOwnLoads = true;
 
 #define CCL_PTX_LOAD(name, instruction)                                                \
   template <class T>                                                                   \
@@ -37,12 +38,25 @@ CCL_DEVICE void store_relaxed(T* word, T value) {
 // A fence is cumulative over a barrier here: it covers the stores of every thread that the barrier joined.
 CCL_DEVICE void settle_stores() {}
 
-CCL_DEVICE void fence_release() {
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
-  asm volatile("fence.release.sys;" ::: "memory");  // Unlike acq_rel, it leaves the L1 alone.
+// One-sided fences: the release leaves the L1 alone, and the acquire does nothing but empty it.
+CCL_DEVICE void fence_release() { asm volatile("fence.release.sys;" ::: "memory"); }
+CCL_DEVICE void fence_acquire() { asm volatile("fence.acquire.sys;" ::: "memory"); }
+CCL_DEVICE uint32_t load_fenced(const uint32_t* word) { return load_relaxed(word); }
 #else
-  asm volatile("fence.acq_rel.sys;" ::: "memory");
+// A full fence after the polls costs more than acquiring in each.
+CCL_DEVICE void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+CCL_DEVICE void fence_acquire() {}
+CCL_DEVICE uint32_t load_fenced(const uint32_t* word) { return load_acquire(word); }
 #endif
+
+CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) {
+  asm volatile("st.relaxed.cta.global.b32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
+}
+
+// ptxas drops even a volatile statement's load if the value goes nowhere. Sleeping for no time is harmless.
+CCL_DEVICE void keep(uint32_t value) {
+  asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0xdeadbeef; @p nanosleep.u32 0; }" ::"r"(value));
 }
 
 template <class T>
@@ -72,7 +86,7 @@ CCL_DEVICE void store_line(line* to, line value) {
   asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
 }
 
-CCL_DEVICE void fetch_or(uint32_t* word, uint32_t bits) { atomicOr(word, bits); }
+CCL_DEVICE void fetch_or(uint64_t* word, uint64_t bits) { atomicOr(reinterpret_cast<unsigned long long*>(word), bits); }
 
 CCL_DEVICE bool compare_exchange(uint32_t* word, uint32_t expected, uint32_t value) {
   uint32_t found;
