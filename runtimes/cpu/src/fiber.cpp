@@ -22,7 +22,7 @@ void push_tsan_frames(size_t count) {
 }
 
 void pop_tsan_frames(size_t count) {
-  for (size_t i = 0; i < count; ++i) __tsan_func_exit();
+  for (size_t i = 0; i < count; ++i) ccl_tsan_func_exit();
 }
 
 }  // namespace

@@ -10,7 +10,8 @@ extern "C" {
 [[gnu::weak]] void __asan_poison_memory_region(const volatile void* address, size_t bytes);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* address, size_t bytes);
 [[gnu::weak]] void __tsan_func_entry(void* return_address);
-[[gnu::weak]] void __tsan_func_exit();
+// g++ has a built-in of this name, with another signature.
+[[gnu::weak]] void ccl_tsan_func_exit() __asm__("__tsan_func_exit");
 [[gnu::weak]] size_t __tsan_testonly_shadow_stack_current_size();
 }
 #pragma GCC visibility pop
