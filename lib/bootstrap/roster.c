@@ -92,7 +92,6 @@ static struct ccl_error misfit(struct ccl_roster* roster, const struct ccl_hello
     return ccl_error_make(ncclInvalidArgument, "rank %d passed nranks %d, but it must be from 1 to %d", hello->rank,
                           hello->nranks, CCL_MAX_RANKS);
   }
-  if (hello->nranks > roster->most_expected) roster->most_expected = hello->nranks;
   if (hello->rank < 0 || hello->rank >= hello->nranks) {
     return ccl_error_make(ncclInvalidArgument, "a caller passed rank %d, but with nranks %d it must be from 0 to %d",
                           hello->rank, hello->nranks, hello->nranks - 1);
@@ -108,6 +107,7 @@ static struct ccl_error misfit(struct ccl_roster* roster, const struct ccl_hello
 
 bool ccl_roster_admit(struct ccl_roster* roster, int fd, const struct ccl_hello* hello) {
   roster->arrivals++;
+  if (hello->nranks > roster->most_expected && hello->nranks <= CCL_MAX_RANKS) roster->most_expected = hello->nranks;
   struct ccl_error answer = misfit(roster, hello);
   if (answer.result != ncclSuccess) {
     if (roster->step == 0) fail_step(roster, answer);

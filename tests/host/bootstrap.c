@@ -74,7 +74,7 @@ TEST("a rank of another protocol version is refused with both versions named") {
   ncclUniqueId id;
   struct sockaddr_in address;
   NEED(open_meeting(&id, &address));
-  uint32_t hello[] = {0x316c6363, 1, 0, 32, 0, 0, 0, 0, 77, 1, 2, 1000};
+  uint32_t hello[] = {0x316c6363, 1, 0, 32, 0, 0, 0, 0, 77, 1, 2, 600000};
   memcpy(&hello[4], id.internal + 16, 16); /* The id holds the secret after its magic and its host. */
   const int fd = intrude(&address, hello, sizeof hello);
   char answer[16 + 512];
