@@ -23,7 +23,7 @@ CCL_DEVICE constexpr bool acquires(cuda::memory_order order) {
 /// Joins the one coop that uses barrier `index` on each member of a team. It says nothing about other blocks, and
 /// never waits for one, so a grid may be larger than the GPU.
 ///
-/// Callers:  the whole coop builds it, makes each call and destroys it. One session at a time uses an index.
+/// Callers:  the whole coop builds it and makes each call. One session at a time uses an index.
 /// Ordering: with release in `order`, all that the coop wrote before arriving is published system-wide. With acquire,
 ///           the coop then sees what the members published. Relaxed only meets.
 /// Reuse:    rounds carry on across sessions, kernels and graph replays, and wrap safely. Nothing needs a reset.
@@ -42,26 +42,15 @@ class CCL_ABI ncclLsaBarrierSession {
   /// Over `team`, a part of the LSA team, with a handle from ncclLsaBarrierCreateRequirement.
   CCL_DEVICE ncclLsaBarrierSession(Coop coop, const ncclDevComm& comm, ncclTeam team, ncclLsaBarrierHandle handle,
                                    uint32_t index, bool /*multimem*/ = false, ncclMultimemHandle = {})
-      : coop_(coop),
-        server_(comm, team, handle, index, static_cast<int>(coop.thread_rank()), static_cast<int>(coop.size())) {}
+      : server_(comm, team, handle, index, static_cast<int>(coop.thread_rank()), static_cast<int>(coop.size())) {}
 
-  /// Arriving has stored the round already, so there is work here only if that round is left open.
-  CCL_DEVICE ~ncclLsaBarrierSession() {
-    if (CCL_UNLIKELY(open_)) {
-      server_.leave_open();
-      coop_.sync();
-    }
-  }
-
+  // All state is in memory after each call, so threads may leave a session's scope by different paths.
   ncclLsaBarrierSession(const ncclLsaBarrierSession&) = delete;
   ncclLsaBarrierSession& operator=(const ncclLsaBarrierSession&) = delete;
 
   /// Synchronizes the coop, opens the next round and tells the members, without waiting for them. On a round that is
   /// still open it tells them nothing, and so publishes nothing.
-  CCL_DEVICE void arrive(Coop coop, cuda::memory_order order) {
-    serve<true, false, false>(coop, order, 0);
-    open_ = true;
-  }
+  CCL_DEVICE void arrive(Coop coop, cuda::memory_order order) { serve<true, false, false>(coop, order, 0); }
 
   /// Waits until every member has arrived at the open round, closes it and synchronizes the coop.
   CCL_DEVICE void wait(Coop coop, cuda::memory_order order) { untimed<false>(coop, order); }
@@ -78,7 +67,8 @@ class CCL_ABI ncclLsaBarrierSession {
   /// Whether this rank has arrived at a round that no wait has closed, here or in an earlier session.
   /// The whole coop asks, and is synchronized.
   CCL_DEVICE bool is_open(Coop coop) const {
-    const bool open = open_ || server_.saved_open();
+    coop.sync();
+    const bool open = server_.saved_open();
     coop.sync();
     return open;
   }
@@ -110,13 +100,14 @@ class CCL_ABI ncclLsaBarrierSession {
         ccl::arch::fence_release();
         server_.recall(true);
       }
-      if constexpr (Arrives) server_.announce_usually(release, open_);
-      if (CCL_UNLIKELY(Waits ? !server_.await_usually(acquire) : !server_.is_usual())) {
-        if (Arrives && !open_ && !server_.is_usual()) server_.announce_carefully(release);
+      if constexpr (Arrives) server_.announce_usually(release);
+      if (CCL_UNLIKELY(Waits ? !server_.await_usually(acquire, release) : !server_.is_usual())) {
+        if (Arrives && !server_.is_usual()) server_.announce_carefully(release);
         if constexpr (Waits) missing = server_.await_carefully(acquire, timeout);
         if (Waits && !Timed && missing != 0) server_.record(missing | server_.absent());
       }
       if (acquire) ccl::arch::fence_acquire();
+      if constexpr (Arrives != Waits) server_.set_open(Arrives);  // A whole round never has to say that it was open.
     } else if (release) {
       server_.keep_warm(warmth);
     }
@@ -128,15 +119,13 @@ class CCL_ABI ncclLsaBarrierSession {
   CCL_DEVICE void untimed(Coop coop, cuda::memory_order order) {
     serve<Arrives, true, false>(coop, order, ccl::budget::unlimited());
     coop.sync();
-    open_ = false;
   }
 
   template <bool Arrives>
   CCL_DEVICE ncclResult_t timed(Coop coop, cuda::memory_order order, ccl::budget timeout) {
     const uint64_t missing = serve<Arrives, true, true>(coop, order, timeout);
     if constexpr (ccl::detail::kVotes<Coop>) {
-      open_ = coop.sync_or(missing != 0);
-      if (!CCL_UNLIKELY(open_)) return ncclSuccess;
+      if (!CCL_UNLIKELY(coop.sync_or(missing != 0))) return ncclSuccess;
     }
 
     // The threads pool what they missed in memory, which for other coops is the vote too.
@@ -147,12 +136,12 @@ class CCL_ABI ncclLsaBarrierSession {
     }
     coop.sync();
     if constexpr (!ccl::detail::kVotes<Coop>) {
-      open_ = ccl::arch::load_relaxed(&local->missing) != 0;
-      if (!CCL_UNLIKELY(open_)) return ncclSuccess;
+      if (!CCL_UNLIKELY(ccl::arch::load_relaxed(&local->missing) != 0)) return ncclSuccess;
       coop.sync();
     }
 
     // One thread settles the result and records it. All read it, and the barrier is left ready for another try.
+    server_.set_open(true);
     if (coop.thread_rank() == 0) {
       local->verdict = server_.record(ccl::arch::load_relaxed(&local->missing));
       ccl::arch::store_relaxed(&local->missing, uint64_t{0});
@@ -162,8 +151,5 @@ class CCL_ABI ncclLsaBarrierSession {
     return static_cast<ncclResult_t>(local->verdict);
   }
 
-  Coop coop_;
   ccl::detail::lsa_server server_;
-  /// Whether this session has arrived at, or waited in vain for, a round that it has not closed.
-  bool open_ = false;
 };

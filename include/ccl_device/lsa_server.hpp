@@ -79,9 +79,9 @@ class lsa_server {
   }
 
   /// Opens the next round and tells this thread's member, if that round is a usual one. A server calls it.
-  CCL_DEVICE void announce_usually(bool release, bool open) {
+  CCL_DEVICE void announce_usually(bool release) {
     const uint32_t next = round_ + 1;
-    usual_ = !open & ((stopped_ | was_open_) == 0) & (next % kRoundsPerStopCheck != 0) & (team_.nRanks <= step_);
+    usual_ = ((stopped_ | open_) == 0) & (next % kRoundsPerStopCheck != 0) & (team_.nRanks <= step_);
     if (usual_ & (first_ != team_.rank)) tell(peer_resources_, next, release);
     if (usual_) arch::store_nearby(&local()->progress[first_].round, next);
     round_ = next;
@@ -102,9 +102,10 @@ class lsa_server {
   CCL_DEVICE bool is_usual() const { return usual_; }
 
   /// Whether the round is a usual one whose member has come.
-  CCL_DEVICE bool await_usually(bool acquire) const {
+  CCL_DEVICE bool await_usually(bool acquire, bool just_released) const {
     int polls = arch::kPollsPerCheck;
     if (usual_ & (first_ != team_.rank)) {
+      if (just_released) arch::pause_for_store();
       CCL_NO_UNROLL
       while (!has_arrived(first_, round_, acquire) && --polls != 0) arch::pause();
     }
@@ -112,7 +113,7 @@ class lsa_server {
   }
 
   /// Returns those of this thread's members that it gave up on, a bit each. This rank's own bit stands for a stop.
-  /// From here on it is for the session to know whether the round is open.
+  /// It closes the round; if the wait fails, the session opens it again.
   CCL_DEVICE uint64_t await_carefully(bool acquire, budget timeout) {
     deadline patience(timeout);
     uint64_t missing = 0;
@@ -125,7 +126,7 @@ class lsa_server {
                             : patience.poll(comm_, [&] { return has_arrived(member, round_, acquire); });
       missing |= uint64_t{!fine} << member;
     }
-    was_open_ = 0;
+    open_ = 0;
     return missing;
   }
 
@@ -144,16 +145,18 @@ class lsa_server {
     return record_failure(comm_, {cclPrimitiveLsaBarrier, index_, round_, 0, peers, team_});
   }
 
-  CCL_DEVICE void leave_open() const {
+  CCL_DEVICE void set_open(bool open) {
+    open_ = open;
     CCL_NO_UNROLL
-    for (int member = first_; member < team_.nRanks; member += step_)
-      arch::store_nearby(&local()->progress[member].open, 1);
+    for (int member = first_; member < team_.nRanks; member += step_) {
+      arch::store_nearby(&local()->progress[member].open, open_);
+    }
   }
 
  private:
   CCL_DEVICE void load_progress() {
     round_ = arch::load_nearby(&local()->progress[first_].round);
-    was_open_ = arch::load_nearby(&local()->progress[first_].open);
+    open_ = arch::load_nearby(&local()->progress[first_].open);
     peer_resources_ = arch::load_nearby(resources_of(first_));
   }
 
@@ -187,7 +190,7 @@ class lsa_server {
   bool usual_ = false;
   uint32_t stopped_ = 0;
   uint32_t round_ = 0;
-  uint32_t was_open_ = 0;
+  uint32_t open_ = 0;
   char* peer_resources_ = nullptr;
 };
 

@@ -62,7 +62,7 @@ struct cclBarrier {
   struct cclProgress {
     /** The latest round that this rank has arrived at. */
     uint32_t round;
-    /** 1 if a session has ended with that round still open. */
+    /** 1 if that round still awaits a successful wait. */
     uint32_t open;
   } progress[CCL_MAX_LSA_RANKS];
 };

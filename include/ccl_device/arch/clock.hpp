@@ -3,6 +3,7 @@
 //   read_clock(unit)                  Ticks of the clock that serves `unit`.
 //   in_units(ticks, unit, state)      A difference of two such readings, in cycles or nanoseconds.
 //   pause()                           Called between two polls.
+//   pause_for_store()                 Called between a released store and the first poll for the peer's.
 //   kPollsPerCheck                    How many polls a wait makes between two looks at the clock.
 //   kChecksPerStopCheck               How many such looks between two at the stop word, which is in host memory.
 //   trap()                            Ends the kernel with an error.

@@ -17,6 +17,8 @@ CCL_DEVICE uint64_t in_units(uint64_t ticks, time_unit unit, const cclCommState*
 
 CCL_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
 
+CCL_DEVICE void pause_for_store() {}
+
 CCL_DEVICE void trap() { __builtin_trap(); }
 
 }  // namespace ccl::arch

@@ -15,6 +15,8 @@ CCL_DEVICE uint64_t in_units(uint64_t ticks, time_unit, const cclCommState*) { r
 
 CCL_DEVICE void pause() { cclCpuYield(); }
 
+CCL_DEVICE void pause_for_store() {}
+
 CCL_DEVICE void trap() { __trap(); }
 
 }  // namespace ccl::arch

@@ -20,6 +20,14 @@ CCL_DEVICE uint64_t in_units(uint64_t ticks, time_unit, const cclCommState*) { r
 // A poll is a round trip to the L2, which is pause enough.
 CCL_DEVICE void pause() {}
 
+// Ranks leave their fences together. A poll that sets out at once just misses the peer's store, and the next comes a
+// whole round trip later.
+CCL_DEVICE void pause_for_store() {
+  constexpr unsigned kCycles = 100;
+  for (const auto start = static_cast<unsigned>(clock()); static_cast<unsigned>(clock()) - start < kCycles;) {
+  }
+}
+
 CCL_DEVICE void trap() { __trap(); }
 
 }  // namespace ccl::arch
