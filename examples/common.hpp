@@ -47,6 +47,8 @@ struct Rank {
 
   /// Copies in either direction, after the stream's earlier work, and waits.
   void copy(void* to, const void* from, size_t bytes) const {
+    // A copy that waits for a kernel can hold up other threads' launches, and that kernel may be waiting for one.
+    check(hipStreamSynchronize(stream));
     check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream));
     check(hipStreamSynchronize(stream));
   }
