@@ -100,14 +100,23 @@ class CCL_ABI ncclLsaBarrierSession {
         ccl::arch::fence_release();
         server_.recall(true);
       }
-      if constexpr (Arrives) server_.announce_usually(release);
-      if (CCL_UNLIKELY(Waits ? !server_.await_usually(acquire, release) : !server_.is_usual())) {
-        if (Arrives && !server_.is_usual()) server_.announce_carefully(release);
-        if constexpr (Waits) missing = server_.await_carefully(acquire, timeout);
-        if (Waits && !Timed && missing != 0) server_.record(missing | server_.absent());
+      if constexpr (Arrives) {
+        server_.announce(release);
+      } else {
+        server_.set_open(false);  // A timed wait that fails opens it again.
+      }
+      if constexpr (Waits) {
+        if (release) ccl::arch::pause_for_store();
+        if (CCL_UNLIKELY(!server_.await_usually(acquire))) {
+          if constexpr (Arrives) server_.announce_to_rest(release);
+          missing = server_.await_carefully(acquire, timeout);
+          if (!Timed && missing != 0) server_.record(missing | server_.absent());
+        }
+      } else {
+        server_.announce_to_rest(release);
+        server_.set_open(true);  // Only here: a whole round that succeeds never has to say that it was open.
       }
       if (acquire) ccl::arch::fence_acquire();
-      if constexpr (Arrives != Waits) server_.set_open(Arrives);  // A whole round never has to say that it was open.
     } else if (release) {
       server_.keep_warm(warmth);
     }

@@ -16,8 +16,8 @@ CCL_DEVICE size_t barrier_offset(ncclLsaBarrierHandle handle, uint32_t index) {
 /// synchronizes the coop.
 ///
 /// A round takes a few hundred cycles of one wave, so each instruction and branch shows. A *usual* round has one
-/// member a thread, was not open before, meets no stop and ends within microseconds; it runs from registers. Any
-/// other takes the *careful* functions, which work from memory alone.
+/// member a thread, was not open before, meets no stop and ends within microseconds; it runs from registers. All
+/// else is left to await_carefully.
 class lsa_server {
  public:
   CCL_DEVICE lsa_server(const ncclDevComm& comm, ncclTeam team, ncclLsaBarrierHandle handle, uint32_t index, int thread,
@@ -45,7 +45,7 @@ class lsa_server {
   CCL_DEVICE uint32_t saved_round() const { return arch::load_nearby(&local()->progress[team_.rank].round); }
   CCL_DEVICE bool saved_open() const { return arch::load_nearby(&local()->progress[team_.rank].open) != 0; }
 
-  /// Loads what announce_usually needs. Any thread may.
+  /// Loads what announce needs. Any thread may.
   CCL_DEVICE void recall(bool after_fence) {
     stopped_ = arch::load_nearby(&comm_.ccl.state->sawStop);
     // Loading again makes the constructor's loads dead code, so that a session's first fence has none to wait for.
@@ -78,38 +78,34 @@ class lsa_server {
     round_ = 0;  // Only a server has a use for it. Saying so lets the compiler drop the constructor's load.
   }
 
-  /// Opens the next round and tells this thread's member, if that round is a usual one. A server calls it.
-  CCL_DEVICE void announce_usually(bool release) {
-    const uint32_t next = round_ + 1;
-    usual_ = ((stopped_ | open_) == 0) & (next % kRoundsPerStopCheck != 0) & (team_.nRanks <= step_);
-    if (usual_ & (first_ != team_.rank)) tell(peer_resources_, next, release);
-    if (usual_) arch::store_nearby(&local()->progress[first_].round, next);
-    round_ = next;
+  /// Opens the next round, unless one is open, and tells this thread's first member. That may be this rank itself.
+  /// After a stop the round still opens, but nobody is told.
+  CCL_DEVICE void announce(bool release) {
+    round_ += 1 - open_;
+    if ((stopped_ | open_) == 0) tell(peer_resources_, round_, release);
+    arch::store_nearby(&local()->progress[first_].round, round_);
   }
 
-  /// Does the rest of an arrival that was not usual. After a stop the round still opens, but no peer is told.
-  CCL_DEVICE void announce_carefully(bool release) const {
+  /// The same for this thread's further members.
+  CCL_DEVICE void announce_to_rest(bool release) const {
+    if (open_ != 0) return;
     CCL_NO_UNROLL
-    for (int member = first_; member < team_.nRanks; member += step_) {
-      auto* progress = &local()->progress[member];
-      if (arch::load_nearby(&progress->open) != 0) continue;
-      const uint32_t next = arch::load_nearby(&progress->round) + 1;
-      if (member != team_.rank && stopped_ == 0) tell(arch::load_nearby(resources_of(member)), next, release);
-      arch::store_nearby(&progress->round, next);
+    for (int member = first_ + step_; member < team_.nRanks; member += step_) {
+      if (stopped_ == 0) tell(arch::load_nearby(resources_of(member)), round_, release);
+      arch::store_nearby(&local()->progress[member].round, round_);
     }
   }
-
-  CCL_DEVICE bool is_usual() const { return usual_; }
 
   /// Whether the round is a usual one whose member has come.
-  CCL_DEVICE bool await_usually(bool acquire, bool just_released) const {
-    int polls = arch::kPollsPerCheck;
-    if (usual_ & (first_ != team_.rank)) {
-      if (just_released) arch::pause_for_store();
-      CCL_NO_UNROLL
-      while (!has_arrived(first_, round_, acquire) && --polls != 0) arch::pause();
+  CCL_DEVICE bool await_usually(bool acquire) const {
+    const bool usual = ((stopped_ | open_) == 0) & (round_ % kRoundsPerStopCheck != 0) & (team_.nRanks <= step_);
+    int polls = team_.nRanks <= step_ ? arch::kPollsPerCheck : 1;  // Further members are yet to be told.
+    CCL_NO_UNROLL
+    while (!has_arrived(first_, round_, acquire)) {
+      if (--polls == 0) return false;
+      arch::pause();
     }
-    return usual_ & (polls != 0);
+    return usual;
   }
 
   /// Returns those of this thread's members that it gave up on, a bit each. This rank's own bit stands for a stop.
@@ -119,14 +115,12 @@ class lsa_server {
     uint64_t missing = 0;
     CCL_NO_UNROLL
     for (int member = first_; member < team_.nRanks; member += step_) {
-      round_ = arch::load_nearby(&local()->progress[member].round);
-      arch::store_nearby(&local()->progress[member].open, 0);
       const bool fine = member == team_.rank
                             ? !notices_stop(comm_, round_)
                             : patience.poll(comm_, [&] { return has_arrived(member, round_, acquire); });
       missing |= uint64_t{!fine} << member;
     }
-    open_ = 0;
+    set_open(false);
     return missing;
   }
 
@@ -187,7 +181,6 @@ class lsa_server {
   const int step_;
 
   bool announced_ = false;
-  bool usual_ = false;
   uint32_t stopped_ = 0;
   uint32_t round_ = 0;
   uint32_t open_ = 0;
