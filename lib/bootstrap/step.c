@@ -138,7 +138,8 @@ ncclResult_t ccl_bootstrap_split(struct ccl_bootstrap* parent, const char* call,
   struct application* all = NULL;
   result = ccl_bootstrap_gather(parent, call, result, &application, sizeof application, &all);
   if (result == ncclSuccess) {
-    result = ccl_bootstrap_agree(parent, call, child ? settle(child, &application, all, parent->self.nranks) : result);
+    if (child && all) result = settle(child, &application, all, parent->self.nranks);
+    result = ccl_bootstrap_agree(parent, call, result);
   }
   if (result == ncclSuccess) {
     result = ccl_bootstrap_agree(parent, call, child ? ccl_member_connect(child, &child->addresses[0]) : result);

@@ -36,12 +36,12 @@ class invoker : public Catch::ITestInvoker {
 }  // namespace
 
 void shim_register(void (*body)(), const char* name, const char* file, int line) {
+  const Catch::SourceLineInfo where(file, static_cast<size_t>(line));
 #if CCL_CATCH2_VERSION == 2
-  auto* runner = new invoker(body);
+  const Catch::AutoReg registered(new invoker(body), where, "", {name, ""});
 #else
-  auto runner = Catch::Detail::make_unique<invoker>(body);
+  const Catch::AutoReg registered(Catch::Detail::make_unique<invoker>(body), where, "", {name, ""});
 #endif
-  const Catch::AutoReg registered(std::move(runner), {file, static_cast<size_t>(line)}, "", {name, ""});
 }
 
 bool shim_check(bool passed, const char* file, int line, const char* format, ...) {
