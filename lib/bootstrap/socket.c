@@ -75,15 +75,55 @@ struct ccl_address_text ccl_address_format(const union ccl_address* address) {
   return formatted;
 }
 
+/*
+ * A forked child closes its copies of these sockets. Left open, they would keep a dead rank's connection alive for as
+ * long as, say, its data loader's workers live.
+ */
+enum { TRACKED_FDS = 1 << 20 };
+static unsigned char is_ours[TRACKED_FDS];
+static int highest_ours = -1;
+static pthread_mutex_t ours_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_ours(void) { pthread_mutex_lock(&ours_lock); }
+static void unlock_ours(void) { pthread_mutex_unlock(&ours_lock); }
+
+static void close_ours_in_child(void) {
+  for (; highest_ours >= 0; is_ours[highest_ours--] = false) {
+    if (is_ours[highest_ours]) close(highest_ours);
+  }
+  unlock_ours();
+}
+
+static void watch_forks(void) { pthread_atfork(lock_ours, unlock_ours, close_ours_in_child); }
+
+/* Opens a socket of `family`, or accepts one from `listener`, with no fork in between that and noting it. */
+static int make_ours(int family, int listener) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  const int flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+  lock_ours();
+  const int fd = listener >= 0 ? accept4(listener, NULL, NULL, flags) : socket(family, SOCK_STREAM | flags, 0);
+  if (fd >= 0 && fd < TRACKED_FDS) {
+    is_ours[fd] = true;
+    if (fd > highest_ours) highest_ours = fd;
+  }
+  unlock_ours();
+  return fd;
+}
+
 void ccl_close(int* fd) {
+  if (*fd < 0) return;
   const int cause = errno;
-  if (*fd >= 0) close(*fd);
+  lock_ours();
+  if (*fd < TRACKED_FDS) is_ours[*fd] = false;
+  close(*fd);
+  unlock_ours();
   *fd = -1;
   errno = cause;
 }
 
 static int open_socket(const union ccl_address* address) {
-  int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  int fd = make_ours(address->any.sa_family, -1);
   const int on = 1; /* Accepted sockets inherit it. */
   if (fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0) ccl_close(&fd);
   return fd;
@@ -116,7 +156,7 @@ static bool await(int fd, short events, struct ccl_patience patience) {
   }
 }
 
-int ccl_accept(int listener) { return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC); }
+int ccl_accept(int listener) { return make_ours(AF_UNSPEC, listener); }
 
 int ccl_connect(const union ccl_address* address, struct ccl_patience patience) {
   int fd = open_socket(address);

@@ -1,4 +1,4 @@
-/* TCP sockets on one interface. Every call ends by its deadline, and none raises SIGPIPE. */
+/* TCP sockets on one interface. Every call ends by its deadline, and none raises SIGPIPE. No child inherits one. */
 #pragma once
 
 #include <ccl_host/types.h>

@@ -6,7 +6,20 @@ static LIST_HEAD(, ncclComm) registry = LIST_HEAD_INITIALIZER(registry);
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
 
+static void lock_registry(void) { pthread_mutex_lock(&registry_lock); }
+static void unlock_registry(void) { pthread_mutex_unlock(&registry_lock); }
+
+/* A forked child has neither the communicators' threads nor their sockets, so to it their handles are foreign. */
+static void forget_in_child(void) {
+  LIST_INIT(&registry);
+  unlock_registry();
+}
+
+static void watch_forks(void) { pthread_atfork(lock_registry, unlock_registry, forget_in_child); }
+
 ncclResult_t ccl_comm_new(int rank, int nranks, int device, bool blocking, ncclComm_t* created) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
   ncclComm_t comm = calloc(1, sizeof *comm);
   if (!comm) return ccl_fail_memory("a communicator");
   comm->rank = rank;
@@ -39,7 +52,8 @@ static ncclResult_t check_registered(ncclComm_t handle) {
   LIST_FOREACH(comm, &registry, link) {
     if (comm == handle) return ncclSuccess;
   }
-  return ccl_fail(ncclInvalidArgument, "%p is not a communicator of ccl: it was destroyed, or is another library's",
+  return ccl_fail(ncclInvalidArgument,
+                  "%p is not a communicator of ccl: it was destroyed, or is another library's or process's",
                   (void*)handle);
 }
 

@@ -3,6 +3,7 @@
 #include <nccl_device.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@ constexpr size_t kMiB = 1 << 20;
 
 struct shared_page {
   pthread_barrier_t barrier;
+  sem_t noticed;
   ncclUniqueId id;
 };
 
@@ -212,6 +214,12 @@ void death(int leaving, int dying) {
   const ncclDevComm dev_comm = make_dev_comm();
   const ncclWindow_t window = register_with(allocate(1, 4096), 4096, 0);
   if (rank == leaving) OK(ncclCommDestroy(comm));
+  if (rank == dying && fork() == 0) {  // A worker that outlives its rank, until the survivors have noticed.
+    REQUIRE(ncclCommDestroy(comm) == ncclInvalidArgument);
+    alarm(100);
+    sem_wait(&shared->noticed);
+    std::_Exit(0);
+  }
   if (rank != leaving && rank != dying) all_reduce<<<2, 128, 0, stream>>>(dev_comm, {window, 0}, 0);
   meet();
   if (rank == dying && leaving >= 0) sleep(1);  // The others find their new hub meanwhile.
@@ -221,6 +229,7 @@ void death(int leaving, int dying) {
   ncclResult_t error = ncclSuccess;
   OK(ncclCommGetAsyncError(comm, &error));
   report(error);
+  sem_post(&shared->noticed);
   OK(ncclCommAbort(comm));
   std::_Exit(0);
 }
@@ -253,6 +262,7 @@ int main(int argc, char** argv) {
   pthread_barrierattr_init(&attributes);
   pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   OK(pthread_barrier_init(&shared->barrier, &attributes, ranks));
+  OK(sem_init(&shared->noticed, 1, 0));
 
   for (rank = 0; rank < ranks; ++rank) {
     if (fork() != 0) continue;
