@@ -189,14 +189,18 @@ void ccl_roster_tick(struct ccl_roster* roster) {
     if (roster->seats[rank].heard) continue;
     used += snprintf(absent + used, sizeof absent - (size_t)used, "%s%d", used ? ", " : "", rank);
   }
+  const char* behind =
+      "; an earlier collective call failed too, and a rank that skipped it is one call behind for good: have it make "
+      "that call, or make a new communicator";
   const char* plural = roster->nranks - roster->heard > 1 ? "s" : "";
   if (misnumbered) {
     fail_step(roster,
               ccl_error_make(ncclInvalidUsage, "two callers passed rank %d, and none rank%s %s; give each its own",
                              roster->duplicate, plural, absent));
   } else {
-    fail_step(roster, ccl_error_make(ncclTimeout, "%s waited %d ms (CCL_TIMEOUT_MS) in vain for rank%s %s",
-                                     roster->call, roster->timeout_ms, plural, absent));
+    fail_step(roster,
+              ccl_error_make(ncclTimeout, "%s waited %d ms (CCL_TIMEOUT_MS) in vain for rank%s %s%s", roster->call,
+                             roster->timeout_ms, plural, absent, roster->failure.result == ncclSuccess ? "" : behind));
   }
 }
 

@@ -138,7 +138,12 @@ static void miss_a_rank(struct rank* self) {
   ncclDevComm_t dev_comm;
   if (self->rank == 2) meet(self);
   EXPECT_ERROR(ncclDevCommCreate(self->comm, &defaults, &dev_comm), ncclTimeout, "in vain for rank 2");
-  if (self->rank != 2) meet(self);
+  if (self->rank != 2) {
+    EXPECT_ERROR(ncclDevCommCreate(self->comm, &defaults, &dev_comm), ncclTimeout, "skipped it is one call behind");
+    meet(self);
+  } else {
+    EXPECT_EQ(ncclDevCommCreate(self->comm, &defaults, &dev_comm), ncclTimeout);
+  }
   expect_usable(self->comm);
 
   meet(self);
