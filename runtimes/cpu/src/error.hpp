@@ -1,6 +1,8 @@
 // Inside the runtime a failure is an exception; api() turns it into the result of a HIP call.
 #pragma once
 
+#include <pthread.h>
+
 #include <hip/hip_runtime_api.h>
 
 namespace ccl::cpu {
@@ -40,7 +42,11 @@ hipError_t query_api(Body body) {
 /// The one T of the process. It is never destroyed, since kernels may still run while the process exits.
 template <class T>
 T& immortal() {
-  static T* const instance = new T;
+  // ThreadSanitizer sees the order that pthread_once makes even if this library was built without it. It does not see
+  // that of a static's guard.
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static T* instance;
+  pthread_once(&once, [] { instance = new T; });
   return *instance;
 }
 
