@@ -174,7 +174,9 @@ class Rewriter:
 
     def declared_function(self, at: int) -> str:
         openers = (next(self.walk(i, -1)) for i in self.walk(at, 1) if self.words[i] == ")")
-        return next(self.words[i - 1] for i in openers if self.is_name(i - 1) and self.words[i - 1] != "__attribute__")
+        # An explicit instantiation or specialization has template arguments after the name.
+        names = (self.other_angle(i - 1) - 1 if self.words[i - 1] == ">" else i - 1 for i in openers)
+        return next(self.words[i] for i in names if self.is_name(i) and self.words[i] != "__attribute__")
 
     def register_if_cast(self, name: int) -> None:
         first = self.expression_start(name)

@@ -29,6 +29,15 @@ def test_every_form_of_launch_runs(run, compile_here, build_dir, cmake_cache, tm
     assert run(tmp_path / "forms", check=True).stdout == f'{numbers} a<<<b>>>(" extern __shared__ " "\n'
 
 
+def test_kernels_can_be_instantiated_and_specialized(run, compile_here, tmp_path):
+    templates = "template <class T> __global__ void k(T*) {}\ntemplate __global__ void k<float>(float*);\n"
+    (tmp_path / "a.cu").write_text(KERNEL + templates + "template <> __global__ void k<int>(int*) {}\n")
+    compile_here("-c", "a.cu")
+    symbols = run("nm", "-C", tmp_path / "a.o", check=True).stdout
+    assert "k<float>" in symbols
+    assert "k<int>" in symbols
+
+
 def test_errors_keep_their_file_and_line(compile_here, tmp_path):
     (tmp_path / "a.cu").write_text(KERNEL + "void f() {\n::\nkernel<<<1,\n1>>>(\n2);\n#pragma unroll\nmissing(); }\n")
     result = compile_here("-c", "a.cu", check=False)
