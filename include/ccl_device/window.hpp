@@ -13,10 +13,20 @@
 
 namespace ccl::detail {
 
+CCL_DEVICE void check_window([[maybe_unused]] ncclWindow_t window) {
+  if constexpr (kChecked) {
+    if (window != nullptr) return;
+    printf("ccl: block %u, thread %u: the window is null; did its registration fail?\n",
+           static_cast<unsigned>(blockIdx.x), static_cast<unsigned>(threadIdx.x));
+    arch::trap();
+  }
+}
+
 /// With CCL_CHECKED, requires that `lsa_peer` exists and that its part of the window holds the range.
 CCL_DEVICE void check_range([[maybe_unused]] ncclWindow_t window, [[maybe_unused]] int lsa_peer,
                             [[maybe_unused]] size_t offset, [[maybe_unused]] size_t bytes) {
   if constexpr (kChecked) {
+    check_window(window);
     check_below("an LSA peer", lsa_peer, window->lsaSize);
     const size_t size = window->parts[lsa_peer].size;
     if (offset <= size && bytes <= size - offset) return;
@@ -30,6 +40,7 @@ CCL_DEVICE void check_range([[maybe_unused]] ncclWindow_t window, [[maybe_unused
 
 /// The LSA rank of member `peer` of `team`. It is out of range if that member is outside the LSA team.
 CCL_DEVICE int lsa_rank_of(ncclWindow_t window, ncclTeam team, int peer) {
+  check_window(window);
   check_below("a team's peer", peer, team.nRanks);
   return arch::load_constant(&window->lsaRank) + distance_to(team, peer);
 }
@@ -38,6 +49,7 @@ CCL_DEVICE int lsa_rank_of(ncclWindow_t window, ncclTeam team, int peer) {
 
 /// The caller's own bytes.
 CCL_DEVICE void* ncclGetLocalPointer(ncclWindow_t window, size_t offset) {
+  ccl::detail::check_window(window);
   if constexpr (ccl::detail::kChecked) ccl::detail::check_range(window, window->lsaRank, offset, 0);
   return ccl::arch::in_global_memory(ccl::arch::load_constant(&window->local)) + offset;
 }
@@ -59,6 +71,7 @@ CCL_DEVICE void* lsa_pointer_or_null(ncclWindow_t window, size_t offset, int lsa
 
 /// The bytes of a world rank, or of a member of `team`. Null if that rank is outside the LSA team.
 CCL_DEVICE void* ncclGetPeerPointer(ncclWindow_t window, size_t offset, int peer) {
+  ccl::detail::check_window(window);
   return ccl::detail::lsa_pointer_or_null(window, offset, peer - ccl::arch::load_constant(&window->lsaFirst));
 }
 CCL_DEVICE void* ncclGetPeerPointer(ncclWindow_t window, size_t offset, ncclTeam team, int peer) {

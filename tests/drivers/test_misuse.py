@@ -9,6 +9,7 @@ from cpu_toolchain import COMPILE_FLAGS, LAUNCHER, link_flags, need
     [
         ("index", "block 4, thread 0: an LSA barrier's index is 4, but must be at least 0 and below 4"),
         ("peer", "an LSA peer is 2, but must be at least 0 and below 2"),
+        ("window", "the window is null"),
         ("offset", "at offset 1029 run past LSA rank 0's window of 1028 bytes"),
     ],
 )

@@ -78,7 +78,8 @@ int main(int argc, char** argv) {
     check(hipMemcpy(&stale, static_cast<char*>(memory[1]) + kBytes - sizeof stale, sizeof stale, hipMemcpyDefault));
     std::printf("%d stale words\n", stale);
   } else {
-    reach<<<mistake == "index" ? 5 : 4, 1, 0, streams[1]>>>(dev_comms[1], windows[1], mistake == "peer" ? 2 : 0,
+    reach<<<mistake == "index" ? 5 : 4, 1, 0, streams[1]>>>(dev_comms[1], mistake == "window" ? nullptr : windows[1],
+                                                            mistake == "peer" ? 2 : 0,
                                                             mistake == "offset" ? kBytes + 1 : kBytes - 1);
     std::puts(hipStreamSynchronize(streams[1]) == hipSuccess ? "ended well" : "a kernel failed");
   }
