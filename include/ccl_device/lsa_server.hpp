@@ -99,13 +99,10 @@ class lsa_server {
   /// Whether the round is a usual one whose member has come.
   CCL_DEVICE bool await_usually(bool acquire) const {
     const bool usual = ((stopped_ | open_) == 0) & (round_ % kRoundsPerStopCheck != 0) & (team_.nRanks <= step_);
-    int polls = team_.nRanks <= step_ ? arch::kPollsPerCheck : 1;  // Further members are yet to be told.
+    int polls = usual ? arch::kPollsPerCheck : 0;
     CCL_NO_UNROLL
-    while (!has_arrived(first_, round_, acquire)) {
-      if (--polls == 0) return false;
-      arch::pause();
-    }
-    return usual;
+    while (!has_arrived(first_, round_, acquire) && --polls > 0) arch::pause();
+    return polls > 0;
   }
 
   /// Returns those of this thread's members that it gave up on, a bit each. This rank's own bit stands for a stop.
