@@ -47,7 +47,7 @@ class lsa_server {
 
   /// Loads what announce needs. Any thread may.
   CCL_DEVICE void recall(bool after_fence) {
-    stopped_ = arch::load_nearby(&comm_.ccl.state->sawStop);
+    stopped_ = arch::load_nearby(saw_stop_);
     // Loading again makes the constructor's loads dead code, so that a session's first fence has none to wait for.
     if (after_fence && arch::kFenceAwaitsOwnLoads && !announced_) load_progress();
     announced_ = true;
@@ -176,6 +176,8 @@ class lsa_server {
   const size_t offset_;
   const int first_;
   const int step_;
+  /// The shift gives 0, but keeps the address in registers: ptxas would otherwise fetch it anew in each round.
+  const uint32_t* const saw_stop_ = &comm_.ccl.state->sawStop + (first_ >> 20);
 
   bool announced_ = false;
   uint32_t stopped_ = 0;

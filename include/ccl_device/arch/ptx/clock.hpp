@@ -23,7 +23,7 @@ CCL_DEVICE void pause() {}
 // Ranks leave their fences together. A poll that sets out at once just misses the peer's store, and the next comes a
 // whole round trip later.
 CCL_DEVICE void pause_for_store() {
-  constexpr unsigned kCycles = 100;
+  constexpr unsigned kCycles = 125;  // Measured on an H100, where 75 and 150 gain nothing.
   for (const auto start = static_cast<unsigned>(clock()); static_cast<unsigned>(clock()) - start < kCycles;) {
   }
 }
