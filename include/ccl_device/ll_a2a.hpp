@@ -52,7 +52,7 @@ constexpr uint32_t kEpochsPerRestamp = 1u << 30;
 
 /// One mailbox on each member of a team, with `maxElts` slots that members fill directly.
 ///
-/// Callers:  the whole coop builds it, ends each epoch and destroys it; any of its threads sends and receives. In an
+/// Callers:  the whole coop builds it and ends each epoch; any of its threads sends and receives. In an
 ///           epoch a slot has one writer, and the coop sends to and receives from every peer.
 /// Ordering: a value arrives whole. Nothing else in memory is ordered.
 /// Reuse:    epochs carry on across sessions, kernels and graph replays, and wrap safely.
@@ -65,22 +65,18 @@ class CCL_ABI ncclLLA2ASession {
   /// `team` is a part of the LSA team, and `block` picks one of the handle's mailboxes. Multimem is only a hint.
   CCL_DEVICE ncclLLA2ASession(Coop coop, const ncclDevComm& comm, ncclTeam team, ncclLLA2AHandle handle, uint32_t block,
                               int maxElts, bool /*multimem*/ = false, ncclMultimemHandle = {})
-      : coop_(coop),
-        comm_(comm),
+      : comm_(comm),
         team_(team),
         block_(block),
         slots_(handle.nSlots),
         pitch_(maxElts),
         offset_(ncclGetResourceBufferOffset(handle.bufHandle) + block * CCL_MAILBOX_BYTES(handle.nSlots)) {
     ccl::detail::check_below("a mailbox's block", block, handle.nBlocks);
+    coop.sync();  // One thread has saved the last session's epoch.
     epoch_ = *finished_epochs() + 1;
   }
 
-  CCL_DEVICE ~ncclLLA2ASession() {
-    if (changed_ && coop_.thread_rank() == 0) *finished_epochs() = epoch_ - 1;
-    coop_.sync();  // The next session's threads read what was saved.
-  }
-
+  // All state is in memory after each call, so threads may leave a session's scope by different paths.
   ncclLLA2ASession(const ncclLLA2ASession&) = delete;
   ncclLLA2ASession& operator=(const ncclLLA2ASession&) = delete;
 
@@ -152,8 +148,8 @@ class CCL_ABI ncclLLA2ASession {
     if (CCL_UNLIKELY(epoch_ % ccl::detail::kRoundsPerStopCheck == 0) && coop.thread_rank() == 0) ccl::stopped(comm_);
     coop.sync();
     if (CCL_UNLIKELY(epoch_ % ccl::detail::kEpochsPerRestamp < 2)) restamp(coop);
+    if (coop.thread_rank() == 0) *finished_epochs() = epoch_;
     ++epoch_;
-    changed_ = true;
   }
 
  private:
@@ -236,7 +232,6 @@ class CCL_ABI ncclLLA2ASession {
     coop.sync();
   }
 
-  Coop coop_;
   const ncclDevComm comm_;
   const ncclTeam team_;
   const uint32_t block_;
@@ -244,5 +239,4 @@ class CCL_ABI ncclLLA2ASession {
   const int pitch_;
   const size_t offset_;
   uint32_t epoch_;
-  bool changed_ = false;
 };
