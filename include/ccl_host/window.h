@@ -17,7 +17,7 @@ CCL_BEGIN_C
 CCL_EXPORT ncclResult_t ncclMemAlloc(void** ptr, size_t size) CCL_LINK_AS(MemAlloc);
 
 /**
- * Frees memory from ncclMemAlloc, whichever device is current; NULL succeeds. Like hipFree it waits for the kernels
+ * Frees memory from ncclMemAlloc, whichever device is current; NULL succeeds. Like hipFree it may wait for the kernels
  * of the memory's device. Memory that is still in a window, here or on a peer, lives on until that window is gone.
  */
 CCL_EXPORT ncclResult_t ncclMemFree(void* ptr) CCL_LINK_AS(MemFree);

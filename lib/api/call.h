@@ -40,5 +40,8 @@ struct ccl_call {
  */
 ncclResult_t ccl_submit(struct ccl_call* call, ncclResult_t checked);
 
+/* If the open group has calls on `comm`, arranges to destroy it after them, and returns true. */
+bool ccl_destroy_after_group(ncclComm_t comm);
+
 /* Destroys or aborts a communicator in any state. */
 ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort);

@@ -17,7 +17,9 @@ ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort) {
   return comm->entered ? ccl_on_device(comm->device, retire, comm) : retire(comm);
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t comm) { return ccl_comm_end(comm, false); }
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  return ccl_destroy_after_group(comm) ? ncclSuccess : ccl_comm_end(comm, false);
+}
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) { return ccl_comm_end(comm, true); }
 

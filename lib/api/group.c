@@ -11,6 +11,8 @@ struct lane {
   STAILQ_HEAD(, ccl_call) calls;
   uint64_t turn;
   bool joinable;
+  /* Whether ncclCommDestroy followed the calls. */
+  bool destroy;
   pthread_t thread;
   /* A failure that all the calls must report in place of running. */
   struct ccl_error obstacle;
@@ -54,9 +56,8 @@ static void run_lane(struct lane* lane) {
   const bool stillborn = first->is_init && !comm->ready && (comm->blocking || !first->handle);
   ccl_comm_end_turn(comm, &lane->outcome);
   ccl_comm_release(comm);
-  if (!stillborn) return;
-  if (first->handle) *first->handle = NULL;
-  ccl_comm_end(comm, false);
+  if (stillborn && first->handle) *first->handle = NULL;
+  if (stillborn || lane->destroy) ccl_comm_end(comm, false);
 }
 
 static void free_lane(struct lane* lane) {
@@ -136,12 +137,23 @@ ncclResult_t ncclGroupEnd(void) {
   return --depth == 0 ? run_group() : ncclSuccess;
 }
 
-static bool record(const struct ccl_call* call) {
-  struct ccl_call* copy = malloc(sizeof *copy);
+static struct lane* find_lane(ncclComm_t comm) {
   struct lane* lane;
   STAILQ_FOREACH(lane, &recorded, next) {
-    if (lane->comm == call->comm) break;
+    if (lane->comm == comm) break;
   }
+  return lane;
+}
+
+bool ccl_destroy_after_group(ncclComm_t comm) {
+  struct lane* lane = find_lane(comm);
+  if (lane) lane->destroy = true;
+  return lane != NULL;
+}
+
+static bool record(const struct ccl_call* call) {
+  struct ccl_call* copy = malloc(sizeof *copy);
+  struct lane* lane = find_lane(call->comm);
   if (copy && !lane && (lane = calloc(1, sizeof *lane))) {
     lane->comm = call->comm;
     STAILQ_INIT(&lane->calls);

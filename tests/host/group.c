@@ -90,6 +90,21 @@ TEST("a bad call in a group fails on all ranks, and spares the group's other cal
   }
 }
 
+TEST("a destroy in a group comes after that group's calls") {
+  ncclComm_t comms[2];
+  ncclDevComm_t dev_comms[2];
+  const ncclDevCommRequirements_t requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+  init_all(comms, 2);
+  ncclGroupStart();
+  for (int rank = 0; rank < 2; rank++) {
+    EXPECT_OK(ncclDevCommCreate(comms[rank], &requirements, &dev_comms[rank]));
+    EXPECT_OK(ncclCommFinalize(comms[rank]));
+    EXPECT_OK(ncclCommDestroy(comms[rank]));
+  }
+  EXPECT_OK(ncclGroupEnd());
+  for (int rank = 0; rank < 2; rank++) EXPECT_ERROR(ncclCommFinalize(comms[rank]), ncclInvalidArgument, "destroyed");
+}
+
 TEST("calls that do not block report through the async error") {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
