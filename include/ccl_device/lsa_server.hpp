@@ -1,6 +1,7 @@
 // One thread's part in an LSA barrier: telling members of this rank's arrival, and watching for theirs.
 #pragma once
 
+#include <ccl_device/arch/wave.hpp>
 #include <ccl_device/failure.hpp>
 #include <ccl_device/resource.hpp>
 
