@@ -83,23 +83,22 @@ class CCL_ABI ncclLsaBarrierSession {
   CCL_DEVICE uint64_t serve(Coop coop, cuda::memory_order order, ccl::budget timeout) {
     const bool release = Arrives && ccl::detail::releases(order);
     const bool acquire = Waits && ccl::detail::acquires(order);
+    const bool recalls_late = release && ccl::arch::kFenceAwaitsOwnLoads;
     ccl::detail::lsa_server::warmth warmth = {};
     if constexpr (Arrives) {
-      if (release) {
+      if (recalls_late) {
         warmth = server_.start_warming();
-        ccl::arch::settle_stores();
       } else {
         server_.recall(false);
       }
+      if (release) ccl::arch::settle_stores();
       coop.sync();
     }
 
     uint64_t missing = 0;
     if (server_.serves()) {
-      if (release) {
-        ccl::arch::fence_release();
-        server_.recall(true);
-      }
+      if (release) ccl::arch::fence_release();
+      if (recalls_late) server_.recall(true);
       if constexpr (Arrives) {
         server_.announce(release);
       } else {
@@ -117,7 +116,7 @@ class CCL_ABI ncclLsaBarrierSession {
         server_.set_open(true);  // Only here: a whole round that succeeds never has to say that it was open.
       }
       if (acquire) ccl::arch::fence_acquire();
-    } else if (release) {
+    } else if (recalls_late) {
       server_.keep_warm(warmth);
     }
     return missing;

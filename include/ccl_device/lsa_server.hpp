@@ -50,7 +50,7 @@ class lsa_server {
   CCL_DEVICE void recall(bool after_fence) {
     stopped_ = arch::load_nearby(saw_stop_);
     // Loading again makes the constructor's loads dead code, so that a session's first fence has none to wait for.
-    if (after_fence && arch::kFenceAwaitsOwnLoads && !announced_) load_progress();
+    if (after_fence && !announced_) load_progress();
     announced_ = true;
   }
 
@@ -65,7 +65,7 @@ class lsa_server {
   CCL_DEVICE warmth start_warming() const {
     const int member = step_ - 1 - first_;
     warmth words = {};
-    if (!arch::kFenceAwaitsOwnLoads || member >= team_.nRanks || first_ < arch::wave_size()) return words;
+    if (member >= team_.nRanks || first_ < arch::wave_size()) return words;
     words.stopped = arch::load_nearby(&comm_.ccl.state->sawStop);
     if (announced_) return words;
     words.round = arch::load_nearby(&local()->progress[member].round);

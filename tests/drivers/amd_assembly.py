@@ -80,7 +80,9 @@ def release_faults(kernel, scope):
     arrivals = {at for at in stores if kernel.reach({at}) & kernel.find(PAUSE)}
     assert payload and barriers and arrivals, "this is not the shape of a barrier kernel"
 
-    faults = []
+    # A rank also notes its round for itself, at a narrower scope.
+    arrivals = {at for at in arrivals if scope.store_bits in kernel.code[at]}
+    faults = [] if arrivals else ["no arrival has the cache bits of system scope"]
     if kernel.reach(payload, scope.stores_are_done) & barriers:
         faults.append("a wave meets its block before its stores are done")
     fences = barriers
@@ -90,25 +92,20 @@ def release_faults(kernel, scope):
         fences = kernel.find(scope.write_back)
     if kernel.reach(fences, scope.stores_are_done) & arrivals:
         faults.append("an arrival does not wait for the release")
-    if any(scope.store_bits not in kernel.code[at] for at in arrivals):
-        faults.append("an arrival lacks the cache bits of system scope")
     return faults
 
 
 def acquire_faults(kernel, scope):
-    """Each poll must be a load past the caches, a wait for it, and then their invalidation."""
+    """Polls must load past the caches. Before the block goes on, the last is waited for and the caches are emptied."""
     faults = []
     pauses = kernel.find(PAUSE)
     assert pauses, "this is not the shape of a barrier kernel"
-    if kernel.reach(pauses, scope.invalidate[0]) & kernel.find(BLOCK_BARRIER):
+    if any(kernel.reach(pauses, step) & kernel.find(BLOCK_BARRIER) for step in scope.invalidate):
         faults.append("a poll has no acquire after it")
 
-    ordering = sorted(kernel.find(f"{LOAD}|{STORE}|buffer_|{LOADS_ARE_DONE}"))
-    expected = (f"{LOAD}.*{scope.load_bits}", LOADS_ARE_DONE, *scope.invalidate)
-    polls = [at for at in kernel.find(scope.invalidate[0]) if kernel.reach({at}) & pauses]
-    for at in polls:
-        first = ordering.index(at) - 2
-        found = [kernel.code[position] for position in ordering[first : first + len(expected)]]
-        if not all(map(re.match, expected, found)):
-            faults.append(f"an acquire is not load, wait, invalidate: {found}")
+    polls = [kernel.reach({pause}, LOAD) & kernel.find(f"{LOAD}.*{scope.load_bits}") for pause in pauses]
+    if not all(polls):
+        faults.append("a poll lacks the cache bits of system scope")
+    if kernel.reach(set().union(*polls), LOADS_ARE_DONE) & kernel.find(scope.invalidate[0]):
+        faults.append("an acquire does not wait for its poll")
     return faults

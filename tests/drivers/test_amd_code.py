@@ -69,6 +69,14 @@ def test_checks_reject_a_release_that_is_not_waited_for(assembly, scope):
     assert "an arrival does not wait for the release" in release_faults(kernel, scope)
 
 
+def test_checks_reject_flags_at_a_narrower_scope(assembly, scope):
+    kernel = Kernel(assembly, "barrier_acq_rel")
+    for at in kernel.find(f"{LOAD}|{STORE}"):
+        kernel.code[at] = re.sub(r" (sc1|glc)\b", "", kernel.code[at])
+    assert "a poll lacks the cache bits of system scope" in acquire_faults(kernel, scope)
+    assert ("no arrival has the cache bits of system scope" in release_faults(kernel, scope)) == bool(scope.store_bits)
+
+
 @pytest.mark.parametrize("name", ["copy_float", "reduce_float", "reduce_half"])
 def test_data_moves_sixteen_bytes_at_a_time_through_registers(name, assembly):
     kernel = Kernel(assembly, name)
