@@ -3,6 +3,8 @@ project(ccl VERSION 0.1.0 DESCRIPTION "Communication from inside GPU kernels" LA
 
 set(CCL_BACKEND auto CACHE STRING "Who supplies HIP: auto, hip, cuda or cpu")
 set_property(CACHE CCL_BACKEND PROPERTY STRINGS auto hip cuda cpu)
+set(CCL_UCX AUTO CACHE STRING "Link UCX, which carries GIN between LSA teams: AUTO, ON or OFF")
+set_property(CACHE CCL_UCX PROPERTY STRINGS AUTO ON OFF)
 set(CCL_SANITIZE "" CACHE STRING "Sanitizers for the cpu backend: thread, or address,undefined")
 option(CCL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CCL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -22,6 +24,7 @@ find_package(Threads REQUIRED)
 include(cmake/Backend.cmake)
 include(cmake/Flags.cmake)
 include(cmake/KernelSources.cmake)
+include(cmake/Network.cmake)
 
 if(NOT CCL_BACKEND STREQUAL hip)
   add_subdirectory(runtimes/${CCL_BACKEND})

@@ -1,5 +1,10 @@
 file(GLOB host_sources CONFIGURE_DEPENDS */*.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS collectives/*.hip)
+if(CCL_HAVE_UCX)
+  list(REMOVE_ITEM host_sources ${CMAKE_CURRENT_SOURCE_DIR}/gin/network_none.c)
+else()
+  list(REMOVE_ITEM host_sources ${CMAKE_CURRENT_SOURCE_DIR}/gin/network_ucx.c)
+endif()
 
 add_library(ccl_host SHARED ${host_sources})
 add_library(ccl::ccl ALIAS ccl_host)
@@ -28,6 +33,9 @@ target_include_directories(ccl_host
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(ccl_host PUBLIC Threads::Threads PRIVATE m ${CMAKE_DL_LIBS})
 target_link_options(ccl_host PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+if(CCL_HAVE_UCX)
+  target_link_libraries(ccl_host PRIVATE $<BUILD_INTERFACE:PkgConfig::UCX>)
+endif()
 
 if(CCL_SANITIZE)
   # The program brings the sanitizer's runtime.

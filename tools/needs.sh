@@ -17,6 +17,7 @@ has_recent_cmake() { has cmake && at_least "$(cmake --version | awk 'NR == 1 {pr
 has_recent_nvcc() { has nvcc && at_least "$(nvcc --version | sed -n 's/.*release \([0-9.]*\).*/\1/p')" 12; }
 has_recent_hipcc() { has hipconfig && at_least "$(hipconfig --version)" 6.4; }
 has_pytest() { has pytest || python3 -m pytest --version; }
+has_ucx() { pkg-config --exists ucx; }
 has_venv() { python3 -c 'import ensurepip, venv'; }
 has_clang_sanitizers() { echo 'int main() {}' | clang++ -x c++ - -fsanitize=thread -o /dev/null; }
 
@@ -69,9 +70,10 @@ install_required() {
   missing=()
 }
 
+# install_optional [CONSEQUENCE]
 install_optional() {
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}" ||
-    say "going on without these, so the tests that need them will skip: ${missing[*]}"
+    say "going on without these, so ${1:-the tests that need them will skip}: ${missing[*]}"
   missing=()
 }
 
@@ -121,6 +123,11 @@ need_to_build() {
     hip) has_recent_hipcc || fail "running on hip needs ROCm 6.4 or later on PATH; CCL_BACKEND=cpu needs none" ;;
   esac
   install_required
+  if [[ ${CCL_UCX:-} != OFF ]]; then
+    unless pkg-config has pkg-config
+    unless libucx-dev has_ucx
+    install_optional "GIN will reach only the ranks of the same LSA team"
+  fi
 }
 
 need_to_build_tests() {
@@ -140,8 +147,17 @@ need_to_test() {
   need_pytest
   unless pkg-config has pkg-config
   unless clang has clang++
+  unless iproute2 has ip
+  unless ucx-utils has ucx_perftest
   [[ $1 != cpu ]] || unless 'libclang-rt-dev|clang' has_clang_sanitizers
   install_optional
+}
+
+need_to_bench() {
+  unless python3 has python3
+  install_required
+  unless ucx-utils has ucx_perftest
+  install_optional "GIN cannot be compared with UCX alone"
 }
 
 need_to_lint() {
