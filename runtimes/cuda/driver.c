@@ -50,7 +50,8 @@ SAME(hipDeviceAttributeVirtualMemoryManagementSupported, CU_DEVICE_ATTRIBUTE_VIR
   X(cuMemRetainAllocationHandle)            \
   X(cuMemSetAccess)                         \
   X(cuMemUnmap)                             \
-  X(cuPointerGetAttribute)
+  X(cuPointerGetAttribute)                  \
+  X(cuStreamWriteValue64)
 
 #define DECLARE(name)       \
   union {                   \
@@ -126,6 +127,10 @@ static hipMemAllocationProp from_prop(const CUmemAllocationProp* prop) {
                      .gpuDirectRDMACapable = prop->allocFlags.gpuDirectRDMACapable,
                      .usage = prop->allocFlags.usage},
   };
+}
+
+hipError_t hipStreamWriteValue64(hipStream_t stream, void* pointer, uint64_t value, unsigned int flags) {
+  RETURN_DRIVER_CALL(cuStreamWriteValue64, stream, to_address(pointer), value, flags);
 }
 
 hipError_t hipPointerGetAttribute(void* data, hipPointer_attribute attribute, hipDeviceptr_t pointer) {

@@ -34,6 +34,13 @@ __global__ void rendezvous(unsigned* arrived, unsigned* met) {
   if (spin_until(arrived, 2)) atomicAdd(met, 1U);
 }
 
+/// Reads `data` once `flag` is set.
+__global__ void read_after_flag(unsigned* flag, const volatile long long* data, long long* seen) {
+  if (!spin_until(flag, 1)) return;
+  __threadfence_system();
+  *seen = *data;
+}
+
 void replay(hipGraph_t graph, hipStream_t stream, int times) {
   hipGraphExec_t exec = nullptr;
   REQUIRE_OK(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
@@ -82,6 +89,45 @@ TEST_CASE("runtime: a stream is asynchronous, and an event orders another stream
   REQUIRE_OK(hipEventSynchronize(stop));
   REQUIRE_OK(hipEventElapsedTime(&milliseconds, start, stop));
   CHECK(milliseconds > 0);
+}
+
+TEST_CASE("runtime: a stream writes a value after its earlier work", "[runtime]") {
+  constexpr uint64_t kValue = 0x0123456789abcdef;
+  const Pinned<uint64_t> word;
+  const Stream stream;
+  Gate gate(stream);
+  REQUIRE_OK(hipStreamWriteValue64(stream, word.get(), kValue, 0));
+  CHECK_FAILS(hipStreamQuery(stream), hipErrorNotReady);
+  CHECK(word[0] == 0);
+  gate.open();
+  REQUIRE_OK(hipStreamSynchronize(stream));
+  CHECK(word[0] == kValue);
+}
+
+TEST_CASE("runtime: a spinning kernel sees a stream's copy once it sees the value written after it", "[runtime]") {
+  const Pinned<long long> host(2);
+  const Stream spinner;
+  const Stream writer;
+  long long* device = nullptr;
+  REQUIRE_OK(hipMalloc(&device, 2 * sizeof *device));
+  REQUIRE_OK(hipMemset(device, 0, 2 * sizeof *device));
+  finish();
+  host[0] = 42;
+  read_after_flag<<<1, 1, 0, spinner>>>(reinterpret_cast<unsigned*>(&device[0]), &device[1], &host[1]);
+  REQUIRE_OK(hipMemcpyAsync(&device[1], &host[0], sizeof *device, hipMemcpyHostToDevice, writer));
+  REQUIRE_OK(hipStreamWriteValue64(writer, &device[0], 1, 0));
+  finish();
+  CHECK(host[1] == 42);
+  REQUIRE_OK(hipFree(device));
+}
+
+TEST_CASE("runtime: a stream writes no value to pageable or misaligned memory", "[runtime]") {
+  ONLY_ON_CPU("GPU runtimes differ in what they refuse");
+  const Pinned<char> pinned(16);
+  uint64_t pageable = 0;
+  CHECK_FAILS(hipStreamWriteValue64(nullptr, &pageable, 1, 0), hipErrorInvalidValue);
+  CHECK_FAILS(hipStreamWriteValue64(nullptr, &pinned[4], 1, 0), hipErrorInvalidValue);
+  CHECK_FAILS(hipStreamWriteValue64(nullptr, pinned.get(), 1, 1), hipErrorInvalidValue);
 }
 
 TEST_CASE("runtime: the null stream is ordered with blocking streams", "[runtime]") {

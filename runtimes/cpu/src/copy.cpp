@@ -1,4 +1,4 @@
-// Copies and fills.
+// Copies, fills and stores.
 #include <cstring>
 
 #include "allocation.hpp"
@@ -84,5 +84,13 @@ hipError_t hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t stream)
     if (bytes == 0) return;
     classify(to, bytes, true);
     submit(stream, [=] { std::memset(to, value, bytes); });
+  });
+}
+
+hipError_t hipStreamWriteValue64(hipStream_t stream, void* pointer, uint64_t value, unsigned flags) {
+  return api([&] {
+    require(flags == 0 && reinterpret_cast<uintptr_t>(pointer) % sizeof value == 0);
+    classify(pointer, sizeof value, true);
+    submit(stream, [=] { __atomic_store_n(static_cast<uint64_t*>(pointer), value, __ATOMIC_RELEASE); });
   });
 }

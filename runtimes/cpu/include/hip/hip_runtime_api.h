@@ -115,6 +115,10 @@ hipError_t hipMemset(void* to, int value, size_t bytes) CCL_HIP_LINK(Memset);
 hipError_t hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t stream CCL_HIP_DEFAULT(nullptr))
     CCL_HIP_LINK(MemsetAsync);
 
+/** An atomic release store to device or pinned memory, after the stream's earlier work. `flags` must be 0. */
+hipError_t hipStreamWriteValue64(hipStream_t stream, void* pointer, uint64_t value, unsigned flags)
+    CCL_HIP_LINK(StreamWriteValue64);
+
 /* IPC. A handle names a whole hipMalloc allocation, and opens at its base in another process. */
 hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* pointer) CCL_HIP_LINK(IpcGetMemHandle);
 hipError_t hipIpcOpenMemHandle(void** pointer, hipIpcMemHandle_t handle, unsigned flags) CCL_HIP_LINK(IpcOpenMemHandle);

@@ -1,9 +1,10 @@
-/* The HIP calls that CUDA has only in its driver: pointer identity and virtual memory. Shapes and values are ROCm's.
- * libccl_host defines them (`hipMemMap` links as `cclHipMemMap`), so no program links -lcuda.
+/* The HIP calls that CUDA has only in its driver: stores by a stream, pointer identity and virtual memory. Shapes and
+ * values are ROCm's. libccl_host defines them (`hipMemMap` links as `cclHipMemMap`), so no program links -lcuda.
  * Their errors are returned but not kept for hipGetLastError. */
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "cuda_names.h"
 
@@ -84,6 +85,9 @@ static inline hipError_t ccl_cuda_driver_entry(const char* name, void** address)
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+hipError_t hipStreamWriteValue64(hipStream_t stream, void* pointer, uint64_t value, unsigned int flags)
+    CCL_HIP_LINK_AS(cclHipStreamWriteValue64);
 
 hipError_t hipPointerGetAttribute(void* data, hipPointer_attribute attribute, hipDeviceptr_t pointer)
     CCL_HIP_LINK_AS(cclHipPointerGetAttribute);
