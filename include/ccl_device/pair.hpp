@@ -82,13 +82,13 @@ class pair_server {
     const ncclDevComm& comm = *link_.comm_;
     const uint32_t round = arch::load_nearby(&progress().consumed) + 1;
     const bool stop = saw_stop(comm);
-    if (!has_come(round, acquire) | stop | (round % kRoundsPerStopCheck == 0)) {
-      const auto ready = [&] { return has_come(round, acquire); };
-      if (CCL_UNLIKELY(notices_stop(comm, round) || !deadline(timeout).poll(comm, ready))) return record(round);
-    }
+    const auto ready = [&] { return has_come(round, acquire); };
+    const bool at_once = ready() & !stop & (round % kRoundsPerStopCheck != 0);
+    const bool fine = at_once || (!notices_stop(comm, round) && deadline(timeout).poll(comm, ready));
+    const ncclResult_t result = CCL_UNLIKELY(!fine) ? record(round) : ncclSuccess;
     if (acquire) arch::fence_acquire();
-    arch::store_nearby(&progress().consumed, round);
-    return ncclSuccess;
+    arch::store_nearby(&progress().consumed, fine ? round : round - 1);
+    return result;
   }
 
  private:

@@ -34,8 +34,8 @@ def assembly(compile_kernels, tmp_path_factory):
     return compile_kernels(make_workspace(tmp_path_factory.mktemp("amd")), "-DWITH_DATA_KERNELS")
 
 
-@pytest.mark.parametrize("name", ["barrier_acq_rel", "barrier_timed"])
-def test_barrier_releases_and_acquires(name, assembly, scope):
+@pytest.mark.parametrize("name", ["barrier_acq_rel", "barrier_timed", "pair_exchange", "pair_timed"])
+def test_a_round_releases_and_acquires(name, assembly, scope):
     kernel = Kernel(assembly, name)
     assert release_faults(kernel, scope) == []
     assert acquire_faults(kernel, scope) == []

@@ -1,6 +1,8 @@
 // Kernels whose machine code test_amd_code.py reads. They are never run.
 #include <nccl_device.h>
 
+#include <ccl_device/pair.hpp>
+
 template <cuda::memory_order Order>
 __device__ __forceinline__ void meet(const ncclDevComm& comm, uint4* data) {
   ncclLsaBarrierSession<ncclCoopCta> session(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
@@ -23,6 +25,22 @@ extern "C" __global__ void barrier_timed(ncclDevComm comm, uint4* data, ncclResu
 }
 
 #ifdef WITH_DATA_KERNELS
+
+// A signal and then a wait have the shape of a barrier's round.
+extern "C" __global__ void pair_exchange(ncclDevComm comm, uint4* data, cclPairHandle handle, int peer) {
+  const ccl::pair link{comm, ncclTeamLsa(comm), handle, blockIdx.x, peer};
+  data[threadIdx.x] = {blockIdx.x, threadIdx.x, 1, 2};
+  ccl::signal(ncclCoopCta(), link);
+  ccl::wait(ncclCoopCta(), link);
+}
+
+extern "C" __global__ void pair_timed(ncclDevComm comm, uint4* data, cclPairHandle handle, int peer,
+                                      ncclResult_t* result, uint64_t cycles) {
+  const ccl::pair link{comm, ncclTeamLsa(comm), handle, blockIdx.x, peer};
+  data[threadIdx.x] = {blockIdx.x, threadIdx.x, 1, 2};
+  ccl::signal(ncclCoopCta(), link);
+  *result = ccl::wait(ncclCoopCta(), link, cycles);
+}
 
 extern "C" __global__ __launch_bounds__(512) void copy_float(ncclDevComm comm, const float* from, ncclWindow_t to,
                                                              size_t count) {
