@@ -4,7 +4,7 @@ set(benchmarks barrier reduce_copy)
 
 # Builds every benchmark against `library`, as the targets PREFIX_NAME, into `folder`.
 function(ccl_add_benchmarks prefix library folder)
-  add_library(${prefix}_common OBJECT options.cpp ranks.cpp report.cpp)
+  add_library(${prefix}_common OBJECT clock.cpp options.cpp ranks.cpp report.cpp)
   target_link_libraries(${prefix}_common PUBLIC ${library})
   foreach(name IN LISTS benchmarks)
     add_executable(${prefix}_${name})

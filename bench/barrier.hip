@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "ranks.hpp"
-#include "report.hpp"
+#include "clock.hpp"
 
 namespace {
 
@@ -76,25 +75,11 @@ plan plan_for(const char* name, int ranks, int blocks) {
 double time_rounds(const bench::ranks& job, const plan& cell, kernel function, int dev_comm, int rounds) {
   static unsigned stamp = 0;
   ++stamp;
-  // The clock runs on the rank that is launched last. Its peers are waiting by then, so their launches are not counted.
-  hipEvent_t start = nullptr, stop = nullptr;
-  job.each([&](const bench::rank& self) {
-    const bool last = self.index == job.size() - 1;
-    if (last) {
-      BENCH_CHECK(hipEventCreate(&start));
-      BENCH_CHECK(hipEventCreate(&stop));
-      BENCH_CHECK(hipEventRecord(start, self.stream));
-    }
+  const double time = bench::time_last_rank(job, [&](const bench::rank& self) {
     hipLaunchKernelGGL(function, dim3(cell.blocks), dim3(kThreads), 0, self.stream, self.dev_comms[dev_comm], rounds,
                        self.buffers[0].window, stamp, self.errors);
-    if (last) BENCH_CHECK(hipEventRecord(stop, self.stream));
   });
-  job.synchronize();
-  float milliseconds = 0;
-  BENCH_CHECK(hipEventElapsedTime(&milliseconds, start, stop));
-  BENCH_CHECK(hipEventDestroy(start));
-  BENCH_CHECK(hipEventDestroy(stop));
-  return 1e3 * milliseconds / std::max(rounds, 1);
+  return time / std::max(rounds, 1);
 }
 
 bench::cell measure(const bench::ranks& job, const plan& cell, int dev_comms, const bench::options& chosen) {
@@ -102,10 +87,8 @@ bench::cell measure(const bench::ranks& job, const plan& cell, int dev_comms, co
   time_rounds(job, cell, cell.untimed, 0, 0);
   time_rounds(job, cell, cell.timed, 0, 0);
 
-  // Enough rounds for a launch to last about 3 ms.
-  int rounds = 2;
-  while (!chosen.quick && rounds * time_rounds(job, cell, cell.untimed, 0, rounds) < 1000) rounds *= 4;
-  rounds = std::max(2, static_cast<int>(3000 / time_rounds(job, cell, cell.untimed, 0, rounds)));
+  const auto time = [&](int count) { return time_rounds(job, cell, cell.untimed, 0, count); };
+  const int rounds = chosen.quick ? 2 : bench::rounds_lasting(3000, 2, time);
 
   std::vector<double> untimed(chosen.samples), timed(chosen.samples);
   for (int sample = 0; sample < chosen.samples; ++sample) {

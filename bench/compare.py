@@ -136,12 +136,14 @@ def compare(first: Result, second: Result) -> str:
     return "\n".join(lines)
 
 
-def call(command: list[str], settings: dict[str, str]) -> None:
+def call(command: list[str], settings: dict[str, str], seconds: float | None = None) -> None:
     """Runs a step. What it prints is progress, so it goes to stderr."""
     try:
-        subprocess.run(command, env=settings | dict(os.environ), stdout=sys.stderr, check=True)
+        subprocess.run(command, env=settings | dict(os.environ), stdout=sys.stderr, timeout=seconds, check=True)
     except OSError as error:
         raise CompareError(f"cannot run {command[0]}: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise CompareError(f"{' '.join(command)} did not end in {seconds} s") from error
     except subprocess.CalledProcessError as error:
         raise CompareError(f"{' '.join(command)} failed with status {error.returncode}") from error
 

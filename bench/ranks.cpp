@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <stdexcept>
 #include <thread>
 
@@ -30,10 +31,18 @@ void set_up(rank& self, int count, ncclUniqueId id, const resources& wanted) {
 
   ncclDevCommRequirements requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
   requirements.lsaBarrierCount = wanted.barriers;
+  if (wanted.gin != path::none) {
+    requirements.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
+    requirements.ginSignalCount = wanted.signals;
+    requirements.worldGinBarrierCount = wanted.barriers;
+    requirements.barrierCount = wanted.barriers;
+  }
   self.dev_comms.resize(wanted.dev_comms);
   for (ncclDevComm& each : self.dev_comms) {
     BENCH_CHECK(ncclDevCommCreate(self.comm, &requirements, &each));
-    if (each.lsaSize != count) die("ncclDevCommCreate", "the ranks do not form one LSA team");
+    if (wanted.gin != path::proxy && each.lsaSize != count) {
+      die("ncclDevCommCreate", "the ranks do not form one LSA team");
+    }
   }
   BENCH_CHECK(hipStreamSynchronize(self.stream));
 }
@@ -77,6 +86,9 @@ ranks::ranks(int count, const resources& wanted) : ranks_(count) {
     ranks_[i].index = i;
     ranks_[i].device = i % devices;
   }
+  if (wanted.gin != path::none) {
+    setenv("NCCL_LSA_TEAM_SIZE", wanted.gin == path::proxy ? "1" : "0", 1);  // NOLINT(concurrency-mt-unsafe)
+  }
   ncclUniqueId id;
   BENCH_CHECK(ncclGetUniqueId(&id));
   in_threads(ranks_, [&](rank& self) { set_up(self, count, id, wanted); });
@@ -103,9 +115,17 @@ void ranks::expect_no_errors(const std::string& cell) const {
     BENCH_CHECK(hipMemcpy(&errors, self.errors, sizeof errors, hipMemcpyDeviceToHost));
     if (errors != 0) {
       throw std::runtime_error(cell + ": rank " + std::to_string(self.index) + " found " + std::to_string(errors) +
-                               " wrong results");
+                               " wrong results or failed waits");
     }
   });
 }
+
+pinned_words::pinned_words(size_t count) {
+  const size_t bytes = count * sizeof(unsigned);
+  BENCH_CHECK(hipHostMalloc(&memory_, bytes, hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent));
+  std::memset(memory_, 0, bytes);
+}
+
+pinned_words::~pinned_words() { BENCH_CHECK(hipHostFree(memory_)); }
 
 }  // namespace bench

@@ -35,11 +35,16 @@ struct rank {
   unsigned* errors;
 };
 
-/// What each rank gets.
+/// How GIN reaches the other ranks. With `proxy`, each rank is an LSA team of its own.
+enum class path { none, direct, proxy };
+
+/// What each rank gets. With GIN, `barriers` counts for the GIN barrier and for the world barrier too.
 struct resources {
   int dev_comms, barriers;
   int buffers;
   size_t buffer_bytes;
+  path gin = path::none;
+  int signals = 0;
 };
 
 /// One communicator. Rank r is on device r modulo the number of devices; its buffers are zeroed windows.
@@ -51,6 +56,7 @@ class ranks {
   ranks& operator=(const ranks&) = delete;
 
   [[nodiscard]] int size() const { return static_cast<int>(ranks_.size()); }
+  const rank& operator[](int index) const { return ranks_[index]; }
 
   /// Calls `step` for each rank in turn, with that rank's device current, and checks what it launched.
   void each(const std::function<void(const rank&)>& step) const;
@@ -60,6 +66,20 @@ class ranks {
 
  private:
   std::vector<rank> ranks_;
+};
+
+/// Zeroed host memory that the kernels of all ranks can reach.
+class pinned_words {
+ public:
+  explicit pinned_words(size_t count);
+  ~pinned_words();
+  pinned_words(const pinned_words&) = delete;
+  pinned_words& operator=(const pinned_words&) = delete;
+
+  [[nodiscard]] unsigned* get() const { return static_cast<unsigned*>(memory_); }
+
+ private:
+  void* memory_ = nullptr;
 };
 
 }  // namespace bench

@@ -7,11 +7,9 @@
 #include <nccl_device.h>
 
 #include <algorithm>
-#include <chrono>
 #include <type_traits>
 
-#include "ranks.hpp"
-#include "report.hpp"
+#include "clock.hpp"
 
 namespace {
 
@@ -95,34 +93,6 @@ void add_plans(std::vector<plan>& cells, const char* name, int ranks, const benc
   }
 }
 
-template <class Run>
-double microseconds(const Run& run) {
-  const auto start = std::chrono::steady_clock::now();
-  run();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
-}
-
-/// Times hipMemcpyAsync on one device, for as many bytes read plus written.
-bench::timing time_memcpy(size_t traffic, int calls, int samples) {
-  char* memory = nullptr;
-  hipStream_t stream = nullptr;
-  BENCH_CHECK(hipMalloc(&memory, traffic));
-  BENCH_CHECK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
-  BENCH_CHECK(hipMemsetAsync(memory, 0x5a, traffic, stream));
-  const auto run = [&] {
-    for (int i = 0; i < calls; ++i) {
-      BENCH_CHECK(hipMemcpyAsync(memory + traffic / 2, memory, traffic / 2, hipMemcpyDeviceToDevice, stream));
-    }
-    BENCH_CHECK(hipStreamSynchronize(stream));
-  };
-  run();
-  std::vector<double> times(samples);
-  for (double& time : times) time = microseconds(run) / calls;
-  BENCH_CHECK(hipStreamDestroy(stream));
-  BENCH_CHECK(hipFree(memory));
-  return bench::timing(times);
-}
-
 bench::cell measure(const bench::ranks& job, const plan& cell, const bench::options& chosen) {
   const int calls = chosen.quick ? 2 : 100;
   const size_t count = cell.bytes / cell.element_bytes;
@@ -147,7 +117,7 @@ bench::cell measure(const bench::ranks& job, const plan& cell, const bench::opti
   });
 
   const auto timed_run = [&] {
-    const double time = microseconds([&] {
+    const double time = bench::microseconds([&] {
       job.each([&](const bench::rank& self) { BENCH_CHECK(hipGraphLaunch(graphs[self.index], self.stream)); });
       job.synchronize();
     });
@@ -159,7 +129,7 @@ bench::cell measure(const bench::ranks& job, const plan& cell, const bench::opti
   std::vector<double> times(chosen.samples);
   std::generate(times.begin(), times.end(), timed_run);
   for (hipGraphExec_t graph : graphs) BENCH_CHECK(hipGraphExecDestroy(graph));
-  return {cell.name, bench::timing(times), time_memcpy(cell.traffic, calls, chosen.samples), cell.traffic};
+  return {cell.name, bench::timing(times), bench::time_memcpy(cell.traffic, calls, chosen.samples), cell.traffic};
 }
 
 template <function Function>
@@ -176,7 +146,8 @@ void benchmark(const bench::options& chosen) {
     add_types<function::reduce_sum_copy>(cells, "ReduceSumCopy", ranks, chosen);
   }
 
-  bench::report report(chosen, "reduce_copy", "memcpy", cells.size());
+  bench::report report(chosen, "reduce_copy", "memcpy", cells.size(),
+                       "; GB/s counts all ranks' bytes, read plus written");
   size_t most_bytes = NCCL_WIN_REQUIRED_ALIGNMENT;
   for (const plan& cell : cells) most_bytes = std::max(most_bytes, cell.bytes);
   for (auto cell = cells.begin(); cell != cells.end();) {

@@ -50,8 +50,13 @@ timing::timing(std::vector<double> samples) {
   max = samples.back();
 }
 
-report::report(const options& chosen, std::string benchmark, std::string beside, size_t planned_cells)
-    : chosen_(chosen), benchmark_(std::move(benchmark)), beside_(std::move(beside)), planned_cells_(planned_cells) {
+report::report(const options& chosen, std::string benchmark, std::string beside, size_t planned_cells,
+               std::string legend)
+    : chosen_(chosen),
+      benchmark_(std::move(benchmark)),
+      beside_(std::move(beside)),
+      legend_(std::move(legend)),
+      planned_cells_(planned_cells) {
   if (planned_cells == 0) throw std::invalid_argument("no cell's name contains '" + chosen.filter + "'");
   if (chosen.json.empty()) return;
   json_.open(chosen.json);
@@ -75,7 +80,7 @@ void report::finish() {
 void report::print_table(const std::string& device, const std::string& note) const {
   int width = 0;
   for (const cell& each : cells_) width = std::max(width, static_cast<int>(each.name.size()));
-  const bool moves_data = cells_.front().bytes != 0;
+  const bool moves_data = std::any_of(cells_.begin(), cells_.end(), [](const cell& each) { return each.bytes != 0; });
 
   std::printf("%s: %s on %s; microseconds, over %d samples\n%s\n\n", benchmark_.c_str(), library().c_str(),
               device.c_str(), chosen_.samples, note.c_str());
@@ -85,11 +90,15 @@ void report::print_table(const std::string& device, const std::string& note) con
     std::printf("%-*s %10.3f %6.1f%% %10.3f %7.3f", width, each.name.c_str(), each.time.median,
                 100 * (each.time.max - each.time.min) / each.time.median, each.beside.median,
                 each.beside.median / each.time.median);
-    if (moves_data) std::printf(" %9.2f", static_cast<double>(each.bytes) / each.time.median / 1e3);
+    if (each.bytes != 0) {
+      std::printf(" %9.2f", static_cast<double>(each.bytes) / each.time.median / 1e3);
+    } else if (moves_data && !each.figures.empty()) {
+      std::printf(" %9s", "");
+    }
+    for (const auto& [unit, value] : each.figures) std::printf("  %.3f %s", value, unit.c_str());
     std::printf("\n");
   }
-  std::printf("\nspread = (max - min) / median; ratio = %s / median%s\n", beside_.c_str(),
-              moves_data ? "; GB/s counts all ranks' bytes, read plus written" : "");
+  std::printf("\nspread = (max - min) / median; ratio = %s / median%s\n", beside_.c_str(), legend_.c_str());
 }
 
 void report::write_json(const std::string& device, const std::string& note) {
@@ -100,7 +109,9 @@ void report::write_json(const std::string& device, const std::string& note) {
   const char* separator = "\n";
   for (const cell& each : cells_) {
     json_ << separator << R"(    {"name": )" << std::quoted(each.name) << R"(, "bytes": )" << each.bytes
-          << R"(, "us": )" << each.time << R"(, "beside_us": )" << each.beside << "}";
+          << R"(, "us": )" << each.time << R"(, "beside_us": )" << each.beside;
+    for (const auto& [unit, value] : each.figures) json_ << ", " << std::quoted(unit) << ": " << value;
+    json_ << "}";
     separator = ",\n";
   }
   json_ << "\n  ]\n}\n" << std::flush;

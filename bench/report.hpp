@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "options.hpp"
@@ -21,14 +22,18 @@ struct cell {
   timing time;
   /// What the cell is set beside, in the same run.
   timing beside;
-  /// Read plus written, or 0 where bandwidth has no meaning.
+  /// Those that the time is for, or 0 where bandwidth has no meaning.
   size_t bytes;
+  /// Further results, by their units.
+  std::vector<std::pair<std::string, double>> figures = {};
 };
 
 class report {
  public:
-  /// Refuses a run with no cell or an unwritable JSON file, before any time is spent on it.
-  report(const options& chosen, std::string benchmark, std::string beside, size_t planned_cells);
+  /// Refuses a run with no cell or an unwritable JSON file, before any time is spent on it. `legend` continues the
+  /// line that explains the columns.
+  report(const options& chosen, std::string benchmark, std::string beside, size_t planned_cells,
+         std::string legend = "");
 
   void add(cell result);
   void finish();
@@ -38,7 +43,7 @@ class report {
   void write_json(const std::string& device, const std::string& note);
 
   options chosen_;
-  std::string benchmark_, beside_;
+  std::string benchmark_, beside_, legend_;
   size_t planned_cells_;
   std::ofstream json_;
   std::vector<cell> cells_;
