@@ -1,5 +1,5 @@
 file(GLOB host_sources CONFIGURE_DEPENDS */*.c)
-file(GLOB kernel_sources CONFIGURE_DEPENDS collectives/*.hip)
+file(GLOB kernel_sources CONFIGURE_DEPENDS */*.hip)
 if(CCL_HAVE_UCX)
   list(REMOVE_ITEM host_sources ${CMAKE_CURRENT_SOURCE_DIR}/gin/network_none.c)
 else()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ccl_host/dev_comm.h>
+#include <ccl_host/pair.h>
 
 #include "nccl.h"
 
@@ -11,15 +12,20 @@
 #include <ccl_device/team.hpp>
 
 #if CCL_CAN_BUILD_KERNELS
+#include <ccl_device/barrier.hpp>
 #include <ccl_device/coop.hpp>
 #include <ccl_device/coop_bcast.hpp>
 #include <ccl_device/dda/copy.hpp>
 #include <ccl_device/dda/reduce.hpp>
+#include <ccl_device/gin.hpp>
+#include <ccl_device/gin_barrier.hpp>
 #include <ccl_device/ipc_table.hpp>
 #include <ccl_device/ll_a2a.hpp>
 #include <ccl_device/lsa_barrier.hpp>
+#include <ccl_device/pair.hpp>
 #include <ccl_device/reduce_copy.hpp>
 #include <ccl_device/resource.hpp>
+#include <ccl_device/signal_session.hpp>
 #include <ccl_device/window.hpp>
 #endif
 #endif

@@ -23,8 +23,9 @@ struct failure_site {
 };
 
 /// Records a failed wait, and returns its result. One thread calls it. If another is recording just then, that one's
-/// record serves as the latest: nobody waits here.
-CCL_DEVICE ncclResult_t record_failure(const ncclDevComm& comm, const failure_site& site) {
+/// record serves as the latest: nobody waits here. `is_missing(member)` stands in for the site's bits.
+template <class Missing>
+CCL_DEVICE ncclResult_t record_failure(const ncclDevComm& comm, const failure_site& site, Missing is_missing) {
   const ncclResult_t result = stopped(comm) ? ncclRemoteError : ncclTimeout;
   uint32_t* lock = failure_version(comm);
   const uint32_t version = arch::load_relaxed(lock);
@@ -42,8 +43,8 @@ CCL_DEVICE ncclResult_t record_failure(const ncclDevComm& comm, const failure_si
   int count = 0;
   CCL_NO_UNROLL
   for (int member = 0; member < site.team.nRanks; ++member) {
-    if ((site.missing >> member & 1) == 0) continue;
-    arch::store_fenced(&record.missing[count++], ncclTeamRankToWorld(comm, site.team, member));
+    if (!is_missing(member) || count++ >= CCL_FAILURE_MAX_RANKS) continue;
+    arch::store_fenced(&record.missing[count - 1], ncclTeamRankToWorld(comm, site.team, member));
   }
   arch::store_fenced(&record.nMissing, count);
   arch::fence_release();
@@ -51,6 +52,10 @@ CCL_DEVICE ncclResult_t record_failure(const ncclDevComm& comm, const failure_si
   arch::fence_release();  // The next writer's odd version must not be overtaken by this even one.
   arch::store_fenced(lock, version + 2);
   return result;
+}
+
+CCL_DEVICE ncclResult_t record_failure(const ncclDevComm& comm, const failure_site& site) {
+  return record_failure(comm, site, [&](int member) { return (site.missing >> member & 1) != 0; });
 }
 
 }  // namespace detail

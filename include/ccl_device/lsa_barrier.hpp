@@ -20,6 +20,12 @@ CCL_DEVICE constexpr bool acquires(cuda::memory_order order) {
 
 }  // namespace ccl::detail
 
+// This namespace stands in for CCL_ABI, which nvcc drops from the forward declaration of a template.
+inline namespace ccl_abi {
+template <class Coop>
+class ncclGinBarrierSession;
+}
+
 /// Joins the one coop that uses barrier `index` on each member of a team. It says nothing about other blocks, and
 /// never waits for one, so a grid may be larger than the GPU.
 ///
@@ -42,7 +48,7 @@ class CCL_ABI ncclLsaBarrierSession {
   /// Over `team`, a part of the LSA team, with a handle from ncclLsaBarrierCreateRequirement.
   CCL_DEVICE ncclLsaBarrierSession(Coop coop, const ncclDevComm& comm, ncclTeam team, ncclLsaBarrierHandle handle,
                                    uint32_t index, bool /*multimem*/ = false, ncclMultimemHandle = {})
-      : server_(comm, team, handle, index, static_cast<int>(coop.thread_rank()), static_cast<int>(coop.size())) {}
+      : ncclLsaBarrierSession(cclPrimitiveLsaBarrier, coop, comm, team, handle, index) {}
 
   // All state is in memory after each call, so threads may leave a session's scope by different paths.
   ncclLsaBarrierSession(const ncclLsaBarrierSession&) = delete;
@@ -78,6 +84,13 @@ class CCL_ABI ncclLsaBarrierSession {
   CCL_DEVICE uint32_t round() const { return server_.saved_round(); }
 
  private:
+  friend class ncclGinBarrierSession<Coop>;
+
+  CCL_DEVICE ncclLsaBarrierSession(cclPrimitive_t primitive, Coop coop, const ncclDevComm& comm, ncclTeam team,
+                                   ncclLsaBarrierHandle handle, uint32_t index)
+      : server_(comm, team, handle, index, static_cast<int>(coop.thread_rank()), static_cast<int>(coop.size()),
+                primitive) {}
+
   /// All of a round but its closing sync. Returns the members that this thread gave up on.
   template <bool Arrives, bool Waits, bool Timed>
   CCL_DEVICE uint64_t serve(Coop coop, cuda::memory_order order, ccl::budget timeout) {

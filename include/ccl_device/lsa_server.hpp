@@ -22,8 +22,9 @@ CCL_DEVICE size_t barrier_offset(ncclLsaBarrierHandle handle, uint32_t index) {
 class lsa_server {
  public:
   CCL_DEVICE lsa_server(const ncclDevComm& comm, ncclTeam team, ncclLsaBarrierHandle handle, uint32_t index, int thread,
-                        int threads)
+                        int threads, cclPrimitive_t primitive)
       : comm_(comm),
+        primitive_(primitive),
         team_(team),
         index_(index),
         offset_(barrier_offset(handle, index)),
@@ -45,6 +46,10 @@ class lsa_server {
   /// What any thread can know of this rank's progress, once the coop has synchronized.
   CCL_DEVICE uint32_t saved_round() const { return arch::load_nearby(&local()->progress[team_.rank].round); }
   CCL_DEVICE bool saved_open() const { return arch::load_nearby(&local()->progress[team_.rank].open) != 0; }
+
+  /// The same as a thread that serves knows it, at any time.
+  CCL_DEVICE uint32_t round() const { return round_; }
+  CCL_DEVICE bool is_open() const { return open_ != 0; }
 
   /// Loads what announce needs. Any thread may.
   CCL_DEVICE void recall(bool after_fence) {
@@ -134,7 +139,7 @@ class lsa_server {
   /// Records the failure of the round that this thread has waited for, and returns its result.
   CCL_DEVICE ncclResult_t record(uint64_t missing) const {
     const uint64_t peers = missing & ~(uint64_t{1} << team_.rank);
-    return record_failure(comm_, {cclPrimitiveLsaBarrier, index_, round_, 0, peers, team_});
+    return record_failure(comm_, {primitive_, index_, round_, 0, peers, team_});
   }
 
   CCL_DEVICE void set_open(bool open) {
@@ -172,6 +177,7 @@ class lsa_server {
   }
 
   const ncclDevComm comm_;
+  const cclPrimitive_t primitive_;
   const ncclTeam team_;
   const uint32_t index_;
   const size_t offset_;

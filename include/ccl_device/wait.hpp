@@ -97,5 +97,26 @@ class deadline {
   bool over_ = false;
 };
 
+/// One budget for several waits in turn.
+class allowance {
+ public:
+  CCL_DEVICE explicit allowance(budget total)
+      : total_(total), start_(is_limited() ? arch::read_clock(total.unit) : 0) {}
+
+  CCL_DEVICE budget left(const ncclDevComm& comm) const {
+    if (!is_limited()) return total_;
+    const uint64_t spent = arch::in_units(arch::read_clock(total_.unit) - start_, total_.unit, comm.ccl.state);
+    budget rest = total_;
+    rest.amount = spent < total_.amount ? total_.amount - spent : 0;
+    return rest;
+  }
+
+ private:
+  CCL_DEVICE bool is_limited() const { return total_.amount != budget::unlimited().amount; }
+
+  budget total_;
+  uint64_t start_;
+};
+
 }  // namespace detail
 }  // namespace ccl

@@ -85,6 +85,7 @@ CCL_EXPORT ncclResult_t ncclCommFinalize(ncclComm_t comm) CCL_LINK_AS(CommFinali
 /**
  * Local. Frees `comm` with its windows and devComms; NULL succeeds. Peers are not stopped, and their running kernels
  * may go on writing to this rank's flags. The process's last communicator on a device waits for that device's kernels.
+ * Puts that are queued for the proxy are delivered first, as in ncclDevCommDestroy.
  */
 CCL_EXPORT ncclResult_t ncclCommDestroy(ncclComm_t comm) CCL_LINK_AS(CommDestroy);
 

@@ -35,6 +35,8 @@ typedef struct CCL_ABI ncclGinBarrierHandle {
   ncclDevResourceHandle_t bufHandle;
   int nBarriers;
   int nRanks;
+  /** Private: where the proxy keeps its part of these barriers. */
+  uint64_t cclFarOffset;
 } ncclGinBarrierHandle_t;
 
 typedef struct CCL_ABI ncclLLA2AHandle {
@@ -90,7 +92,8 @@ typedef struct CCL_ABI ncclTeamRequirements {
 
 /**
  * Start from NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER, and ask for the same on every rank.
- * This release has neither GIN nor multicast. Asking for them, or for `barrierCount`, gives ncclInvalidArgument.
+ * These give ncclInvalidArgument: multicast; GIN's barriers, signals or counters, `barrierCount` too, without a
+ * `ginConnectionType`; world GIN barriers with NCCL_GIN_CONNECTION_RAIL; and GIN where `ginType` is NONE.
  */
 typedef struct CCL_ABI ncclDevCommRequirements {
   size_t size;
@@ -99,6 +102,7 @@ typedef struct CCL_ABI ncclDevCommRequirements {
   ncclDevResourceRequirements_t* resourceRequirementsList;
   ncclTeamRequirements_t* teamRequirementsList;
   bool lsaMultimem;
+  /** How many indices ncclBarrierSession may use. */
   int barrierCount;
   /** How many indices ncclLsaBarrierSession may use: usually the number of blocks. */
   int lsaBarrierCount;
@@ -106,15 +110,20 @@ typedef struct CCL_ABI ncclDevCommRequirements {
   /** These two have no effect: mailboxes come from ncclLLA2ACreateRequirement. */
   int lsaLLA2ABlockCount;
   int lsaLLA2ASlotCount;
+  /** Means NCCL_GIN_CONNECTION_FULL, whatever `ginConnectionType` says. */
   bool ginForceEnable;
+  /** A hint, which is brought into the range from 1 to 256. The devComm has the outcome. */
   int ginContextCount;
+  /** For each context. */
   int ginSignalCount;
   int ginCounterCount;
   ncclGinConnectionType_t ginConnectionType;
   bool ginExclusiveContexts;
+  /** How many requests to the proxy a context holds: 0 for 256, or rounded up to a power of two, at most 65,536. */
   int ginQueueDepth;
   int ginTrafficClass;
   int worldGinBarrierCount;
+  /** These two, `ginExclusiveContexts` and `ginTrafficClass` have no effect. */
   bool ginStrongSignalsRequired;
   bool ginVaSignalsRequired;
   /** Set by the initializer, so that the library can refuse headers whose structs it would misread. */
@@ -126,6 +135,23 @@ typedef struct CCL_ABI ncclDevCommRequirements {
     sizeof(ncclDevCommRequirements_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NULL, NULL, false, 0, 0, 0, 0, 0, false, 4, \
         0, 0, NCCL_GIN_CONNECTION_NONE, false, 0, NCCL_CONFIG_UNDEF_INT, 0, true, true, CCL_LAYOUT_VERSION            \
   }
+
+/** Private: the sizes of a devComm's GIN, and where its parts lie. See ccl_host/gin_layout.h. */
+struct CCL_ABI cclGinShape {
+  /** With those that the list of requirements asked for. */
+  uint32_t signals;
+  uint32_t counters;
+  uint32_t queueDepth;
+  ncclDevResourceHandle_t contexts;
+  size_t contextBytes;
+  size_t portBytes;
+  /** In pinned memory. Both are NULL unless there is a proxy, which takes more than one LSA team. */
+  char* ports;
+  char* farBarriers;
+  /** The two stages of ncclBarrierSession. */
+  ncclLsaBarrierHandle_t innerBarrier;
+  ncclGinBarrierHandle_t outerBarrier;
+};
 
 /** Passed to kernels by value. It never changes: all state lies in the memory that it points to. */
 typedef struct CCL_ABI ncclDevComm {
@@ -151,6 +177,7 @@ typedef struct CCL_ABI ncclDevComm {
     struct cclCommState* state;
     const uint32_t* stop;
     struct cclFailureSlot* failure;
+    struct cclGinShape gin;
   } ccl;
 } ncclDevComm_t;
 
@@ -165,7 +192,10 @@ CCL_EXPORT ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommPropert
 CCL_EXPORT ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements_t* requirements,
                                           ncclDevComm_t* devComm) CCL_LINK_AS(DevCommCreate);
 
-/** Local, and waits for nothing. `devComm` may be a copy, and may have timed-out rounds. */
+/**
+ * Local. `devComm` may be a copy, and may have timed-out rounds. It waits for no kernel, but for the delivery of the
+ * puts that are queued for the proxy. A kernel that goes on using the proxy afterwards stops this rank's device waits.
+ */
 CCL_EXPORT ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const ncclDevComm_t* devComm) CCL_LINK_AS(DevCommDestroy);
 
 /** Local; kernels may be running. The latest failed wait on this rank's `devComm`: the twin of `ccl::last_failure`. */
@@ -178,6 +208,12 @@ CCL_EXPORT ncclResult_t cclDevCommLastFailure(ncclComm_t comm, const ncclDevComm
 CCL_EXPORT ncclResult_t ncclLsaBarrierCreateRequirement(ncclTeam_t team, int nBarriers, ncclLsaBarrierHandle_t* handle,
                                                         ncclDevResourceRequirements_t* node)
     CCL_LINK_AS(LsaBarrierCreateRequirement);
+
+/** The same for GIN barriers over any `team` of `comm`. The node's GIN counts then hold a private mark. */
+CCL_EXPORT ncclResult_t ncclGinBarrierCreateRequirement(ncclComm_t comm, ncclTeam_t team, int nBarriers,
+                                                        ncclGinBarrierHandle_t* handle,
+                                                        ncclDevResourceRequirements_t* node)
+    CCL_LINK_AS(GinBarrierCreateRequirement);
 
 /** The same for `nBlocks` mailboxes of ncclLLA2ASession, with `nSlots` from ncclLLA2ACalcSlots. */
 CCL_EXPORT ncclResult_t ncclLLA2ACreateRequirement(int nBlocks, int nSlots, ncclLLA2AHandle_t* handle,

@@ -19,6 +19,8 @@ struct ncclWindow_vidmem {
   int lsaSize;
   /** The world rank of LSA rank 0. */
   int lsaFirst;
+  /** Names the window between ranks. No later one of the communicator has the same. */
+  uint32_t id;
   struct cclWindowPart {
     char* base;
     size_t size;
@@ -35,6 +37,9 @@ struct cclCommState {
   /** The table of this communicator's windows. */
   int windowCount;
   const ncclGinAnvilIpcBufEntry* windows;
+  /** Set-up writes these while a kernel waits for the second, to prove that a proxy can work. */
+  uint64_t overlapScratch;
+  uint64_t overlapProof;
 };
 
 /** A devComm's latest failure, in pinned host memory. `version` is odd while a kernel writes it. */
@@ -57,7 +62,8 @@ struct cclBarrier {
    */
   uint64_t missing;
   uint32_t verdict;
-  uint32_t unused;
+  /** 1 while the fence before a GIN barrier's arrival has failed, and has not been repeated with success. */
+  uint32_t fenceOpen;
   /** The thread that serves a member has its own copy of this, and so needs no sync to read or advance it. */
   struct cclProgress {
     /** The latest round that this rank has arrived at. */

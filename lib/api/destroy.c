@@ -3,6 +3,7 @@
 #include "base/device.h"
 #include "comm/resources.h"
 #include "devcomm/dev_comm.h"
+#include "gin/gin.h"
 
 static ncclResult_t retire(void* comm) {
   ccl_dev_comms_retire_all(comm);
@@ -13,6 +14,7 @@ static ncclResult_t retire(void* comm) {
 ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort) {
   if (!comm) return ncclSuccess;
   CCL_TRY(ccl_comm_withdraw(comm, abort));
+  ccl_gin_close(comm);
   ccl_bootstrap_close(comm->bootstrap);
   return comm->entered ? ccl_on_device(comm->device, retire, comm) : retire(comm);
 }

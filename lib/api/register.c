@@ -32,10 +32,10 @@ static ncclResult_t run_dev_comm(const struct ccl_call* call, ncclResult_t mine)
 
 ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements_t* requirements, ncclDevComm_t* devComm) {
   CCL_TRY(ccl_comm_acquire_ready(comm));
-  const int lsa_size = comm->lsa_size;
+  const struct ccl_plan_teams teams = {comm->nranks, comm->lsa_size};
   ccl_comm_release(comm);
   struct ccl_call call = {.name = "ncclDevCommCreate", .comm = comm, .run = run_dev_comm, .dev_comm = devComm};
-  const ncclResult_t checked = requirements && devComm ? ccl_plan_make(requirements, lsa_size, &call.plan)
+  const ncclResult_t checked = requirements && devComm ? ccl_plan_make(requirements, &teams, &call.plan)
                                                        : ccl_fail_null(devComm ? "requirements" : "devComm");
   return ccl_submit(&call, checked);
 }

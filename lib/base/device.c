@@ -94,7 +94,7 @@ ncclResult_t ccl_copy_in_order(const struct ccl_copy* copies, int count) {
 }
 
 ncclResult_t ccl_pinned_alloc(void** memory, size_t bytes) {
-  CCL_TRY(CCL_HIP(hipHostMalloc(memory, bytes, hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent)));
+  CCL_TRY(CCL_HIP(hipHostMalloc(memory, bytes, CCL_PINNED_FLAGS)));
   memset(*memory, 0, bytes);
   return ncclSuccess;
 }

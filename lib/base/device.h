@@ -42,6 +42,8 @@ static inline ncclResult_t ccl_copy(void* to, const void* from, size_t bytes) {
   return ccl_copy_in_order(&copy, 1);
 }
 
+#define CCL_PINNED_FLAGS (hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent)
+
 /* Zeroed host memory, at one address for the host and every device, that a running kernel sees change. */
 ncclResult_t ccl_pinned_alloc(void** memory, size_t bytes);
 

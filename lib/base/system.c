@@ -10,10 +10,10 @@
 
 #include "base/error.h"
 
-int64_t ccl_now_ms(void) {
+int64_t ccl_now_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 void ccl_cond_wait_ms(pthread_cond_t* cond, pthread_mutex_t* mutex, int ms) {

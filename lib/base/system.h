@@ -8,8 +8,9 @@
 
 static inline size_t ccl_round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
 
-/* Milliseconds on the monotonic clock. */
-int64_t ccl_now_ms(void);
+/* The monotonic clock. */
+int64_t ccl_now_ns(void);
+static inline int64_t ccl_now_ms(void) { return ccl_now_ns() / 1000000; }
 
 /* pthread_cond_wait for at most `ms`. */
 void ccl_cond_wait_ms(pthread_cond_t* cond, pthread_mutex_t* mutex, int ms);

@@ -39,6 +39,16 @@ static inline ncclResult_t ccl_bootstrap_agree(struct ccl_bootstrap* bootstrap, 
   return ccl_bootstrap_gather(bootstrap, call, mine, NULL, 0, NULL);
 }
 
+/* As many steps as records of up to `longest` bytes take. In `*all` each is padded with zeros to that length. */
+ncclResult_t ccl_bootstrap_gather_long(struct ccl_bootstrap* bootstrap, const char* call, const void* record,
+                                       size_t bytes, size_t longest, char** all);
+
+/* From any thread: stops this rank with `cause`, and the others with its text. */
+void ccl_bootstrap_stop(struct ccl_bootstrap* bootstrap, const struct ccl_error* cause);
+
+/* Writes the name, of up to IF_NAMESIZE bytes, of the interface by which this rank reaches the others. */
+ncclResult_t ccl_bootstrap_interface(const struct ccl_bootstrap* bootstrap, char* name);
+
 /* Fails if the next step is known to fail, so that a rank that waits for a peer by other means can give up. */
 ncclResult_t ccl_bootstrap_foresee(struct ccl_bootstrap* bootstrap);
 

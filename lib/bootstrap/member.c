@@ -37,7 +37,7 @@ void ccl_member_send(struct ccl_bootstrap* member, enum ccl_message_type type, c
 
 static void say_farewell(const struct ccl_bootstrap* member, int fd) {
   if (*member->owner.aborting) {
-    const struct ccl_error cause = ccl_error_make(ncclRemoteError, "rank %d called ncclCommAbort", member->self.rank);
+    const struct ccl_error cause = ccl_wire_abort(member->self.rank);
     ccl_wire_send(fd, CCL_STOP, 0, &cause, sizeof cause);
   }
   ccl_wire_send(fd, CCL_BYE, 0, NULL, 0);
@@ -97,6 +97,18 @@ static void end_steps(struct ccl_bootstrap* member, const struct ccl_error* caus
 static void stop(struct ccl_bootstrap* member, const struct ccl_error* cause) {
   if (member->owner.on_stop) member->owner.on_stop(member->owner.context, cause);
   end_steps(member, cause);
+}
+
+void ccl_bootstrap_stop(struct ccl_bootstrap* member, const struct ccl_error* cause) {
+  const struct ccl_error news = ccl_error_make(ncclRemoteError, "%s", cause->text);
+  stop(member, cause);
+  pthread_mutex_lock(&member->send_lock);
+  if (member->fd >= 0) ccl_wire_send(member->fd, CCL_STOP, 0, &news, sizeof news);
+  pthread_mutex_unlock(&member->send_lock);
+}
+
+ncclResult_t ccl_bootstrap_interface(const struct ccl_bootstrap* member, char* name) {
+  return ccl_address_interface(&member->local, name);
 }
 
 /* Joins the highest remaining rank that still answers, which is this one at the latest. Returns that rank, or -1. */
@@ -175,9 +187,7 @@ static void* run_reader(void* argument) {
   if (host >= 0 && !is_leaving(member)) {
     const struct ccl_error cause =
         member->addresses
-            ? ccl_error_make(ncclRemoteError,
-                             "rank %d is lost: its process ended, or its connection broke, before ncclCommDestroy",
-                             host)
+            ? ccl_wire_death(host)
             : ccl_error_make(ncclRemoteError, "the process that made the unique id ended before all ranks had joined");
     stop(member, &cause);
   }

@@ -75,8 +75,7 @@ void ccl_roster_stop(struct ccl_roster* roster, const struct ccl_error* cause) {
 void ccl_roster_lose(struct ccl_roster* roster, int rank) {
   if (roster->seats[rank].state != CCL_PRESENT) return;
   roster->seats[rank].state = CCL_GONE;
-  const struct ccl_error death = ccl_error_make(
-      ncclRemoteError, "rank %d is lost: its process ended, or its connection broke, before ncclCommDestroy", rank);
+  const struct ccl_error death = ccl_wire_death(rank);
   ccl_roster_stop(roster, &death);
 }
 

@@ -59,6 +59,26 @@ ncclResult_t ccl_address_choose(union ccl_address* address) {
                   pattern);
 }
 
+static bool is_same_host(const union ccl_address* a, const union ccl_address* b) {
+  if (!a || a->any.sa_family != b->any.sa_family) return false;
+  return a->any.sa_family == AF_INET ? a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr
+                                     : IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
+}
+
+ncclResult_t ccl_address_interface(const union ccl_address* address, char* name) {
+  struct ifaddrs* interfaces;
+  if (getifaddrs(&interfaces) != 0) return ccl_fail_errno("cannot list the network interfaces");
+  const struct ifaddrs* found = interfaces;
+  while (found && !is_same_host((const union ccl_address*)found->ifa_addr, address)) found = found->ifa_next;
+  /* A second address of an interface is listed under a label, such as eth0:1. */
+  if (found) snprintf(name, IF_NAMESIZE, "%.*s", (int)strcspn(found->ifa_name, ":"), found->ifa_name);
+  const bool exists = found != NULL;
+  freeifaddrs(interfaces);
+  return exists
+             ? ncclSuccess
+             : ccl_fail(ncclSystemError, "no interface has this rank's address, %s", ccl_address_format(address).text);
+}
+
 bool ccl_address_is_loopback(const union ccl_address* address) {
   if (address->any.sa_family == AF_INET)
     return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
@@ -122,10 +142,25 @@ void ccl_close(int* fd) {
   errno = cause;
 }
 
+static bool set_option(int fd, int level, int name, int value) {
+  return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+/* A link that is cut says nothing, so the kernel probes it. A peer's kernel answers even for a rank in a debugger. */
+static bool watch_link(int fd) {
+  enum { SHORTEST_MS = 2000, LONGEST_GAP_S = 60 };
+  int timeout_ms;
+  ccl_setting_value(CCL_SETTING_TIMEOUT_MS, &timeout_ms);
+  if (timeout_ms < SHORTEST_MS) timeout_ms = SHORTEST_MS;
+  const int gap_s = timeout_ms / SHORTEST_MS < LONGEST_GAP_S ? timeout_ms / SHORTEST_MS : LONGEST_GAP_S;
+  return set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) && set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, gap_s) &&
+         set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, gap_s) && set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_ms);
+}
+
+/* Accepted sockets inherit the options. */
 static int open_socket(const union ccl_address* address) {
   int fd = make_ours(address->any.sa_family, -1);
-  const int on = 1; /* Accepted sockets inherit it. */
-  if (fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0) ccl_close(&fd);
+  if (fd >= 0 && !(set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) && watch_link(fd))) ccl_close(&fd);
   return fd;
 }
 

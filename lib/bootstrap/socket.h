@@ -26,6 +26,9 @@ struct ccl_patience {
 /* An address, with port 0, of the interface that NCCL_SOCKET_IFNAME names. */
 ncclResult_t ccl_address_choose(union ccl_address* address);
 
+/* Writes the name, of up to IF_NAMESIZE bytes, of the interface that has `address`. */
+ncclResult_t ccl_address_interface(const union ccl_address* address, char* name);
+
 bool ccl_address_is_loopback(const union ccl_address* address);
 struct ccl_address_text ccl_address_format(const union ccl_address* address);
 

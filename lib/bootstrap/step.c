@@ -31,9 +31,7 @@ static struct ccl_verdict* find_verdict(struct ccl_bootstrap* member) {
 static struct ccl_error known_failure(struct ccl_bootstrap* member) {
   const struct ccl_verdict* verdict = find_verdict(member);
   if (verdict) return verdict->error;
-  if (*member->owner.aborting)
-    return ccl_error_make(ncclRemoteError, "rank %d called ncclCommAbort", member->self.rank);
-  return member->end;
+  return *member->owner.aborting ? ccl_wire_abort(member->self.rank) : member->end;
 }
 
 ncclResult_t ccl_bootstrap_foresee(struct ccl_bootstrap* bootstrap) {
@@ -87,6 +85,27 @@ ncclResult_t ccl_bootstrap_gather(struct ccl_bootstrap* bootstrap, const char* c
   bootstrap->foresaw = false;
   bootstrap->step++;
   return result;
+}
+
+ncclResult_t ccl_bootstrap_gather_long(struct ccl_bootstrap* bootstrap, const char* call, const void* record,
+                                       size_t bytes, size_t longest, char** gathered) {
+  const size_t nranks = (size_t)bootstrap->self.nranks;
+  char* all = calloc(nranks, longest);
+  if (!all) return ccl_bootstrap_agree(bootstrap, call, ccl_fail_memory("the ranks' records"));
+  char* mine = memcpy(all + (size_t)bootstrap->self.rank * longest, record, bytes);
+  for (size_t at = 0; at < longest; at += CCL_MAX_RECORD_BYTES) {
+    const size_t part = longest - at < CCL_MAX_RECORD_BYTES ? longest - at : CCL_MAX_RECORD_BYTES;
+    char* parts = NULL;
+    const ncclResult_t result = ccl_bootstrap_gather(bootstrap, call, ncclSuccess, mine + at, part, &parts);
+    if (!parts) {
+      free(all);
+      return result;
+    }
+    for (size_t rank = 0; rank < nranks; rank++) memcpy(all + rank * longest + at, parts + rank * part, part);
+    free(parts);
+  }
+  *gathered = all;
+  return ncclSuccess;
 }
 
 struct application {

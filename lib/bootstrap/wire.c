@@ -16,6 +16,15 @@ void ccl_wire_send(int fd, enum ccl_message_type type, uint32_t step, const void
   if (errno != EPIPE && errno != ECONNRESET) shutdown(fd, SHUT_RDWR);
 }
 
+struct ccl_error ccl_wire_death(int rank) {
+  return ccl_error_make(ncclRemoteError,
+                        "rank %d is lost: its process ended, or its connection broke, before ncclCommDestroy", rank);
+}
+
+struct ccl_error ccl_wire_abort(int rank) {
+  return ccl_error_make(ncclRemoteError, "rank %d called ncclCommAbort", rank);
+}
+
 bool ccl_wire_error(const void* body, size_t length, struct ccl_error* error) {
   if (length != sizeof *error) return false;
   memcpy(error, body, length);

@@ -14,7 +14,7 @@
 enum {
   CCL_WIRE_MAGIC = 0x316c6363,
   /* Rises with any change to the messages, to the records of a set-up call, or to what peers keep in shared memory. */
-  CCL_WIRE_VERSION = 1,
+  CCL_WIRE_VERSION = 2,
   CCL_MAX_RECORD_BYTES = 512,
   CCL_CALL_NAME_BYTES = 32,
   /* How long a full socket may refuse a message. Members and hubs read all the time. */
@@ -58,6 +58,10 @@ struct ccl_record {
 
 /* Sends one message. A failure needs no handling: the connection is shut down, and its reader finds it ended. */
 void ccl_wire_send(int fd, enum ccl_message_type type, uint32_t step, const void* body, size_t length);
+
+/* The news that `rank` has died, and that it has aborted. */
+struct ccl_error ccl_wire_death(int rank);
+struct ccl_error ccl_wire_abort(int rank);
 
 /* Whether a received body is a well-formed ccl_error. If so, copies it to `error`. */
 bool ccl_wire_error(const void* body, size_t length, struct ccl_error* error);

@@ -30,6 +30,7 @@ ncclResult_t ccl_comm_new(int rank, int nranks, int device, bool blocking, ncclC
   pthread_mutex_init(&comm->status_lock, NULL);
   pthread_cond_init(&comm->turn_over, NULL);
   pthread_mutex_init(&comm->lock, NULL);
+  pthread_mutex_init(&comm->directory.lock, NULL);
 
   pthread_mutex_lock(&registry_lock);
   LIST_INSERT_HEAD(&registry, comm, link);
@@ -40,6 +41,7 @@ ncclResult_t ccl_comm_new(int rank, int nranks, int device, bool blocking, ncclC
 
 void ccl_comm_delete(ncclComm_t comm) {
   ccl_table_free(&comm->table);
+  pthread_mutex_destroy(&comm->directory.lock);
   pthread_mutex_destroy(&comm->lock);
   pthread_cond_destroy(&comm->turn_over);
   pthread_mutex_destroy(&comm->status_lock);

@@ -8,11 +8,13 @@
 #include <sys/queue.h>
 
 #include "bootstrap/bootstrap.h"
+#include "comm/directory.h"
 #include "memory/retire.h"
 #include "memory/table.h"
 
 struct ccl_window;
 struct ccl_dev_comm;
+struct ccl_proxy;
 
 /* One more than users may have: init keeps one. */
 enum { CCL_WINDOW_SLOTS = CCL_MAX_WINDOWS + 1 };
@@ -51,6 +53,12 @@ struct ncclComm {
   atomic_bool stopped;
   /* The word in pinned memory that kernels read. */
   _Atomic(uint32_t*) stop_word;
+
+  /* Only collective calls use these two, and so they are alike on all ranks. */
+  uint32_t last_window;
+  uint32_t last_gin_service;
+  _Atomic(struct ccl_proxy*) proxy;
+  struct ccl_directory directory;
 
   /* Guards the next four, and is held only for moments. Collective calls take turns by number. */
   pthread_mutex_t status_lock;

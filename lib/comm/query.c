@@ -1,7 +1,6 @@
 /* The local calls that read a communicator, or its error state. */
-#include <ccl_host/dev_comm.h>
+#include <ccl_host/team.h>
 
-#include "base/version.h"
 #include "comm/comm.h"
 
 static ncclResult_t read_field(ncclComm_t comm, size_t offset, int* value, const char* name) {
@@ -50,22 +49,6 @@ ncclResult_t cclCommStopped(ncclComm_t comm, bool* stopped) {
   if (!stopped) return ccl_fail_null("stopped");
   CCL_TRY(ccl_comm_acquire(comm));
   *stopped = comm->stopped;
-  ccl_comm_release(comm);
-  return ncclSuccess;
-}
-
-ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t* properties) {
-  if (!properties) return ccl_fail_null("properties");
-  CCL_TRY(ccl_check_version(properties, sizeof *properties, "ncclCommProperties_t", "NCCL_COMM_PROPERTIES_INITIALIZER",
-                            ncclInvalidUsage));
-  CCL_TRY(ccl_comm_acquire_ready(comm));
-  *properties = (ncclCommProperties_t)NCCL_COMM_PROPERTIES_INITIALIZER;
-  properties->rank = comm->rank;
-  properties->nRanks = comm->nranks;
-  properties->cudaDev = comm->device;
-  properties->nvmlDev = comm->device;
-  properties->deviceApiSupport = true;
-  properties->nLsaTeams = comm->nranks / comm->lsa_size;
   ccl_comm_release(comm);
   return ncclSuccess;
 }

@@ -15,11 +15,14 @@ static void release(struct ccl_retiree* retiree) {
 
 static void retire(ncclComm_t comm, struct ccl_window* window) {
   size_t bytes = 0;
+  bool holds_regions = false;
   for (int member = 0; member < comm->lsa_size; member++) {
-    if (window->regions[member]) bytes += window->record.parts[member].size + 1;
+    if (!window->regions[member]) continue;
+    holds_regions = true;
+    bytes += window->record.parts[member].size;
   }
   window->retiree.release = release;
-  if (bytes > 0) {
+  if (holds_regions) {
     ccl_retire(comm->device, &window->retiree, bytes / (size_t)comm->lsa_size);
   } else {
     free(window);
@@ -44,6 +47,7 @@ ncclResult_t ccl_window_deregister(ncclComm_t comm, struct ccl_window* window) {
   while (comm->table.entries[index].cclWindow != window->handle) index--;
   CCL_TRY(ccl_table_remove(&comm->table, index));
   comm->windows[window->slot] = NULL;
+  ccl_directory_remove(&comm->directory, window->record.id);
   retire(comm, window);
   return ncclSuccess;
 }
@@ -69,6 +73,7 @@ static ncclResult_t publish(ncclComm_t comm, struct ccl_window* window) {
   }
   CCL_TRY(ccl_table_add(&comm->table, &entry));
   comm->windows[window->slot] = window;
+  ccl_directory_add(&comm->directory, (struct ccl_span){record->id, record->local, entry.length});
   comm->next_slot = (window->slot + 1) % CCL_WINDOW_SLOTS;
   return ncclSuccess;
 }
@@ -144,6 +149,7 @@ static ncclResult_t create(ncclComm_t comm, const char* call, ncclResult_t mine,
   result = ccl_bootstrap_gather(comm->bootstrap, call, result, &self, sizeof self, &parties);
   if (result == ncclSuccess && window) {
     window->internal = internal;
+    window->record.id = ++comm->last_window;
     window->record.lsaRank = comm->lsa_rank;
     window->record.lsaSize = comm->lsa_size;
     window->record.lsaFirst = comm->rank - comm->lsa_rank;

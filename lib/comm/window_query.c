@@ -1,32 +1,7 @@
 /* The local calls on windows and registered buffers. */
 #include <ccl_host/window.h>
 
-#include "base/device.h"
 #include "comm/window.h"
-
-struct deregistration {
-  ncclComm_t comm;
-  ncclWindow_t handle;
-};
-
-static ncclResult_t deregister(void* argument) {
-  const struct deregistration* request = argument;
-  struct ccl_window* window;
-  CCL_TRY(ccl_window_find(request->comm, request->handle, &window));
-  if (!window->internal) return ccl_window_deregister(request->comm, window);
-  return ccl_fail(ncclInvalidArgument, "%p is a devComm's resource window, which goes with ncclDevCommDestroy",
-                  (void*)request->handle);
-}
-
-ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win) {
-  CCL_TRY(ccl_comm_acquire_ready(comm));
-  struct deregistration request = {comm, win};
-  pthread_mutex_lock(&comm->lock);
-  const ncclResult_t result = win ? ccl_on_device(comm->device, deregister, &request) : ncclSuccess;
-  pthread_mutex_unlock(&comm->lock);
-  ccl_comm_release(comm);
-  return result;
-}
 
 /* Copies a window's record, and releases the communicator. */
 static ncclResult_t read_record(ncclComm_t comm, ncclWindow_t handle, struct ncclWindow_vidmem* record) {

@@ -6,13 +6,18 @@
 #include "base/device.h"
 #include "base/system.h"
 #include "comm/window.h"
+#include "gin/gin.h"
+
+enum { PORTS_AT = (sizeof(struct cclFailureSlot) + CCL_LINE_BYTES - 1) / CCL_LINE_BYTES * CCL_LINE_BYTES };
 
 struct ccl_dev_comm {
   struct ccl_retiree retiree;
   LIST_ENTRY(ccl_dev_comm) link;
   uint64_t id;
   struct ccl_window* window;
+  /* The start of its pinned memory. If it has a service, the ports and the far barriers follow. */
   struct cclFailureSlot* failure;
+  struct gin_service* service;
 };
 
 static void release(struct ccl_retiree* retiree) {
@@ -33,28 +38,58 @@ void ccl_dev_comms_retire_all(ncclComm_t comm) {
   }
 }
 
-static void publish(ncclComm_t comm, const struct ccl_plan* plan, struct ccl_dev_comm* record,
-                    ncclDevComm_t* dev_comm) {
+static ncclDevComm_t describe(ncclComm_t comm, const struct ccl_plan* plan, const struct ccl_dev_comm* record) {
+  ncclDevComm_t dev_comm = {.rank = comm->rank,
+                            .nRanks = comm->nranks,
+                            .lsaRank = comm->lsa_rank,
+                            .lsaSize = comm->lsa_size,
+                            .resourceWindow = record->window->handle,
+                            .lsaBarrier = plan->lsa_barrier,
+                            .railGinBarrier = plan->rail_barrier,
+                            .worldGinBarrier = plan->world_barrier,
+                            .ginContextCount = (uint32_t)plan->summary.context_count,
+                            .ginSignalCount = plan->summary.signal_count,
+                            .ginCounterCount = plan->summary.counter_count,
+                            .ccl = {.id = record->id,
+                                    .resources = record->window->record.local,
+                                    .state = comm->state,
+                                    .stop = comm->stop_word,
+                                    .failure = record->failure,
+                                    .gin = plan->gin}};
+  if (plan->has_proxy) {
+    dev_comm.ccl.gin.ports = (char*)record->failure + PORTS_AT;
+    dev_comm.ccl.gin.farBarriers = dev_comm.ccl.gin.ports + plan->ports_bytes;
+  }
+  return dev_comm;
+}
+
+static void write_outputs(const struct ccl_plan* plan) {
+  for (const struct ccl_plan_node* node = plan->nodes; node < plan->nodes + plan->summary.buffer_count; node++) {
+    if (node->out_handle) *node->out_handle = node->handle;
+    if (node->out_signal) *node->out_signal = node->signal;
+    if (node->out_counter) *node->out_counter = node->counter;
+    if (node->out_far_offset) *node->out_far_offset = node->far_offset;
+  }
+}
+
+/* For a record that has its window. A failure takes the window back. */
+static ncclResult_t publish(ncclComm_t comm, const char* call, const struct ccl_plan* plan, struct ccl_dev_comm* record,
+                            ncclDevComm_t* dev_comm) {
   static atomic_uint_fast64_t last_id;
   record->id = ++last_id;
+  const ncclDevComm_t made = describe(comm, plan, record);
+  const struct ccl_error outcome = ccl_error_capture(
+      plan->has_proxy ? ccl_gin_attach(comm, call, &made, plan->far_bytes, &record->service) : ncclSuccess);
   pthread_mutex_lock(&comm->lock);
-  LIST_INSERT_HEAD(&comm->dev_comms, record, link);
-  pthread_mutex_unlock(&comm->lock);
-
-  for (int i = 0; i < plan->summary.buffer_count; i++) {
-    if (plan->buffers[i].out) *plan->buffers[i].out = plan->buffers[i].handle;
+  if (outcome.result == ncclSuccess) {
+    LIST_INSERT_HEAD(&comm->dev_comms, record, link);
+    write_outputs(plan);
+    *dev_comm = made;
+  } else {
+    ccl_window_deregister(comm, record->window); /* If that fails too, the window goes with the communicator. */
   }
-  *dev_comm = (ncclDevComm_t){.rank = comm->rank,
-                              .nRanks = comm->nranks,
-                              .lsaRank = comm->lsa_rank,
-                              .lsaSize = comm->lsa_size,
-                              .resourceWindow = record->window->handle,
-                              .lsaBarrier = plan->lsa_barrier,
-                              .ccl = {.id = record->id,
-                                      .resources = record->window->record.local,
-                                      .state = comm->state,
-                                      .stop = comm->stop_word,
-                                      .failure = record->failure}};
+  pthread_mutex_unlock(&comm->lock);
+  return ccl_error_raise(&outcome);
 }
 
 static ncclResult_t agree_on_plan(ncclComm_t comm, const char* call, ncclResult_t mine, const struct ccl_plan* plan) {
@@ -71,13 +106,11 @@ ncclResult_t ccl_dev_comm_create(ncclComm_t comm, const char* call, ncclResult_t
   struct ccl_dev_comm* record = calloc(1, sizeof *record);
   if (!record) return ccl_bootstrap_agree(comm->bootstrap, call, ccl_fail_memory("a devComm"));
 
-  ncclResult_t result = ccl_pinned_alloc((void**)&record->failure, sizeof *record->failure);
+  const size_t pinned_bytes = PORTS_AT + (plan->has_proxy ? plan->ports_bytes + plan->far_bytes : 0);
+  ncclResult_t result = ccl_pinned_alloc((void**)&record->failure, pinned_bytes);
   result = ccl_window_allocate(comm, call, result, plan->summary.bytes, &record->window);
-  if (result == ncclSuccess) {
-    publish(comm, plan, record, dev_comm);
-  } else {
-    retire(comm, record);
-  }
+  if (result == ncclSuccess) result = publish(comm, call, plan, record, dev_comm);
+  if (result != ncclSuccess) retire(comm, record);
   return result;
 }
 
@@ -109,6 +142,7 @@ static ncclResult_t with_record(struct request request, const ncclDevComm_t* dev
 static ncclResult_t destroy_on_device(void* argument) {
   const struct request* request = argument;
   CCL_TRY(ccl_window_deregister(request->comm, request->record->window));
+  ccl_gin_detach(request->comm, request->record->service);
   LIST_REMOVE(request->record, link);
   retire(request->comm, request->record);
   return ncclSuccess;
@@ -119,7 +153,12 @@ static ncclResult_t destroy(struct request* request) {
 }
 
 ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const ncclDevComm_t* devComm) {
-  return with_record((struct request){.comm = comm}, devComm, destroy);
+  CCL_TRY(ccl_comm_acquire_ready(comm));
+  ccl_gin_settle(comm);
+  const ncclResult_t result = with_record((struct request){.comm = comm}, devComm, destroy);
+  ccl_gin_settle(comm);
+  ccl_comm_release(comm);
+  return result;
 }
 
 /* The acquire loads pair with the fenced stores of the kernel's record_failure. */

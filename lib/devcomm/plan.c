@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/version.h"
+#include "devcomm/gin_plan.h"
 
 /* What a handle can address. */
 #define MAX_RESOURCE_BYTES ((size_t)UINT32_MAX * CCL_LINE_BYTES)
@@ -13,16 +14,8 @@
 /* A longer list is taken to be a loop. */
 enum { MAX_LIST_NODES = 1 << 16 };
 
-static ncclResult_t check_count(const char* field, int count) {
+ncclResult_t ccl_plan_check_count(const char* field, int count) {
   return count >= 0 ? ncclSuccess : ccl_fail(ncclInvalidArgument, "%s is %d, but must not be negative", field, count);
-}
-
-static ncclResult_t refuse_gin(const char* field, int value) {
-  CCL_TRY(check_count(field, value));
-  if (value == 0) return ncclSuccess;
-  return ccl_fail(ncclInvalidArgument,
-                  "%s is %d, which needs GIN, and this release of ccl has none (ginType is NONE)%s", field, value,
-                  "; barriers inside an LSA team come from lsaBarrierCount");
 }
 
 static ncclResult_t refuse_multimem(const char* field, bool wanted) {
@@ -44,14 +37,7 @@ static ncclResult_t check_features(const ncclDevCommRequirements_t* wanted) {
                     "headers of ccl " CCL_VERSION_STRING,
                     wanted->cclLayoutVersion, CCL_LAYOUT_VERSION);
   }
-  CCL_TRY(check_count("lsaBarrierCount", wanted->lsaBarrierCount));
-  CCL_TRY(refuse_gin("barrierCount", wanted->barrierCount));
-  CCL_TRY(refuse_gin("railGinBarrierCount", wanted->railGinBarrierCount));
-  CCL_TRY(refuse_gin("worldGinBarrierCount", wanted->worldGinBarrierCount));
-  CCL_TRY(refuse_gin("ginSignalCount", wanted->ginSignalCount));
-  CCL_TRY(refuse_gin("ginCounterCount", wanted->ginCounterCount));
-  CCL_TRY(refuse_gin("ginConnectionType", (int)wanted->ginConnectionType));
-  CCL_TRY(refuse_gin("ginForceEnable", wanted->ginForceEnable));
+  CCL_TRY(ccl_plan_check_count("lsaBarrierCount", wanted->lsaBarrierCount));
   CCL_TRY(refuse_multimem("lsaMultimem", wanted->lsaMultimem));
   int teams = 0;
   for (const ncclTeamRequirements_t* team = wanted->teamRequirementsList; team; team = team->next) {
@@ -61,7 +47,7 @@ static ncclResult_t check_features(const ncclDevCommRequirements_t* wanted) {
   return ncclSuccess;
 }
 
-static ncclResult_t place(struct ccl_plan* plan, size_t size, size_t align, ncclDevResourceHandle_t* handle) {
+ncclResult_t ccl_plan_place(struct ccl_plan* plan, size_t size, size_t align, ncclDevResourceHandle_t* handle) {
   if (align > NCCL_WIN_REQUIRED_ALIGNMENT || (align & (align - 1)) != 0) {
     return ccl_fail(ncclInvalidArgument, "bufferAlign is %zu, but must be 0 or a power of two up to %d", align,
                     NCCL_WIN_REQUIRED_ALIGNMENT);
@@ -78,44 +64,46 @@ static ncclResult_t place(struct ccl_plan* plan, size_t size, size_t align, nccl
   return ncclSuccess;
 }
 
-static ncclResult_t lay_out(const ncclDevCommRequirements_t* wanted, int lsa_size, struct ccl_plan* plan) {
-  plan->summary.bytes = sizeof(struct cclDevCommState);
-  plan->summary.lsa_barrier_count = wanted->lsaBarrierCount;
-  ncclDevResourceRequirements_t barriers;
-  CCL_TRY(ncclLsaBarrierCreateRequirement((ncclTeam_t){lsa_size, 0, 1}, wanted->lsaBarrierCount, &plan->lsa_barrier,
-                                          &barriers));
-  CCL_TRY(place(plan, barriers.bufferSize, barriers.bufferAlign, barriers.outBufferHandle));
-
-  for (const ncclDevResourceRequirements_t* node = wanted->resourceRequirementsList; node; node = node->next) {
-    CCL_TRY(refuse_gin("a resource's ginSignalCount", node->ginSignalCount));
-    CCL_TRY(refuse_gin("a resource's ginCounterCount", node->ginCounterCount));
-    const int index = plan->summary.buffer_count++;
-    plan->buffers[index].out = node->outBufferHandle;
-    CCL_TRY(place(plan, node->bufferSize, node->bufferAlign, &plan->buffers[index].handle));
-  }
-  return ncclSuccess;
+ncclResult_t ccl_plan_place_lsa_barriers(struct ccl_plan* plan, int lsa_size, int count,
+                                         ncclLsaBarrierHandle_t* handle) {
+  ncclDevResourceRequirements_t node;
+  CCL_TRY(ncclLsaBarrierCreateRequirement((ncclTeam_t){lsa_size, 0, 1}, count, handle, &node));
+  return ccl_plan_place(plan, node.bufferSize, node.bufferAlign, node.outBufferHandle);
 }
 
-/* Without GIN and multicast these outputs are the same whatever the other ranks ask for. */
-static void write_empty_outputs(const ncclDevCommRequirements_t* wanted) {
+static ncclResult_t lay_out(const ncclDevCommRequirements_t* wanted, const struct ccl_plan_teams* teams,
+                            struct ccl_plan* plan) {
+  CCL_TRY(ccl_plan_check_gin(wanted, teams, plan));
+  plan->summary.bytes = sizeof(struct cclDevCommState);
+  plan->summary.lsa_barrier_count = wanted->lsaBarrierCount;
+  CCL_TRY(ccl_plan_place_lsa_barriers(plan, teams->lsa_size, wanted->lsaBarrierCount, &plan->lsa_barrier));
+
   for (const ncclDevResourceRequirements_t* node = wanted->resourceRequirementsList; node; node = node->next) {
-    if (node->outGinSignalStart) *node->outGinSignalStart = 0;
-    if (node->outGinCounterStart) *node->outGinCounterStart = 0;
+    struct ccl_plan_node* placed = &plan->nodes[plan->summary.buffer_count++];
+    placed->out_handle = node->outBufferHandle;
+    CCL_TRY(ccl_plan_add_gin_node(node, plan, placed));
+    CCL_TRY(ccl_plan_place(plan, node->bufferSize, node->bufferAlign, &placed->handle));
   }
+  return ccl_plan_lay_out_gin(teams, plan);
+}
+
+/* Without multicast these outputs are the same whatever the other ranks ask for. */
+static void write_empty_outputs(const ncclDevCommRequirements_t* wanted) {
   for (const ncclTeamRequirements_t* team = wanted->teamRequirementsList; team; team = team->next) {
     if (team->outMultimemHandle) team->outMultimemHandle->mcBasePtr = NULL;
   }
 }
 
-ncclResult_t ccl_plan_make(const ncclDevCommRequirements_t* requirements, int lsa_size, struct ccl_plan** made) {
+ncclResult_t ccl_plan_make(const ncclDevCommRequirements_t* requirements, const struct ccl_plan_teams* teams,
+                           struct ccl_plan** made) {
   CCL_TRY(check_features(requirements));
   int buffers = 0;
   for (const ncclDevResourceRequirements_t* node = requirements->resourceRequirementsList; node; node = node->next) {
     CCL_TRY(check_list_length("resourceRequirementsList", ++buffers));
   }
-  struct ccl_plan* plan = calloc(1, sizeof *plan + (size_t)buffers * sizeof plan->buffers[0]);
+  struct ccl_plan* plan = calloc(1, sizeof *plan + (size_t)buffers * sizeof plan->nodes[0]);
   if (!plan) return ccl_fail_memory("a devComm's layout");
-  const ncclResult_t result = lay_out(requirements, lsa_size, plan);
+  const ncclResult_t result = lay_out(requirements, teams, plan);
   if (result != ncclSuccess) {
     free(plan);
     return result;
@@ -125,20 +113,29 @@ ncclResult_t ccl_plan_make(const ncclDevCommRequirements_t* requirements, int ls
   return ncclSuccess;
 }
 
+static ncclResult_t check_same(const char* field, int first, int other, int rank) {
+  if (first == other) return ncclSuccess;
+  return ccl_fail(ncclInvalidUsage, "%s is %d on rank 0 and %d on rank %d; ask for the same everywhere", field, first,
+                  other, rank);
+}
+
 ncclResult_t ccl_plan_check_alike(const struct ccl_plan_summary* summaries, int nranks) {
   const struct ccl_plan_summary* first = &summaries[0];
   for (int rank = 1; rank < nranks; rank++) {
     const struct ccl_plan_summary* other = &summaries[rank];
-    if (other->lsa_barrier_count != first->lsa_barrier_count) {
-      return ccl_fail(ncclInvalidUsage,
-                      "lsaBarrierCount is %d on rank 0 and %d on rank %d; ask for the same everywhere",
-                      first->lsa_barrier_count, other->lsa_barrier_count, rank);
-    }
+    CCL_TRY(check_same("lsaBarrierCount", first->lsa_barrier_count, other->lsa_barrier_count, rank));
+    CCL_TRY(check_same("ginConnectionType", first->connection, other->connection, rank));
+    CCL_TRY(check_same("ginContextCount", first->context_count, other->context_count, rank));
+    CCL_TRY(check_same("barrierCount", first->barrier_count, other->barrier_count, rank));
+    CCL_TRY(check_same("railGinBarrierCount", first->rail_barrier_count, other->rail_barrier_count, rank));
+    CCL_TRY(check_same("worldGinBarrierCount", first->world_barrier_count, other->world_barrier_count, rank));
+    CCL_TRY(check_same("ginSignalCount", first->signal_count, other->signal_count, rank));
+    CCL_TRY(check_same("ginCounterCount", first->counter_count, other->counter_count, rank));
     if (other->buffers_hash != first->buffers_hash) {
       return ccl_fail(ncclInvalidUsage,
                       "resourceRequirementsList differs: %d buffers in %llu bytes on rank 0, %d in %llu on rank %d; "
-                      "ask for the same sizes and alignments in the same order",
-                      first->buffer_count, (unsigned long long)first->bytes, other->buffer_count,
+                      "ask for the same sizes, alignments and GIN counts in the same order",
+                      (int)first->buffer_count, (unsigned long long)first->bytes, (int)other->buffer_count,
                       (unsigned long long)other->bytes, rank);
     }
   }

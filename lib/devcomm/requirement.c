@@ -2,12 +2,13 @@
 #include <ccl_host/dev_comm.h>
 #include <ccl_host/layout.h>
 
-#include "base/error.h"
+#include "comm/comm.h"
+#include "devcomm/gin_plan.h"
 
 ncclResult_t ncclLsaBarrierCreateRequirement(ncclTeam_t team, int nBarriers, ncclLsaBarrierHandle_t* handle,
                                              ncclDevResourceRequirements_t* node) {
   if (!handle || !node) return ccl_fail_null(handle ? "node" : "handle");
-  if (nBarriers < 0) return ccl_fail(ncclInvalidArgument, "nBarriers is %d, but must not be negative", nBarriers);
+  CCL_TRY(ccl_plan_check_count("nBarriers", nBarriers));
   if (team.nRanks < 1 || team.nRanks > CCL_MAX_LSA_RANKS) {
     return ccl_fail(ncclInvalidArgument, "the team has %d ranks, but an LSA barrier joins 1 to %d", team.nRanks,
                     CCL_MAX_LSA_RANKS);
@@ -16,6 +17,23 @@ ncclResult_t ncclLsaBarrierCreateRequirement(ncclTeam_t team, int nBarriers, ncc
   *node = (ncclDevResourceRequirements_t){.bufferSize = (size_t)nBarriers * CCL_BARRIER_BYTES(team.nRanks),
                                           .bufferAlign = CCL_LINE_BYTES,
                                           .outBufferHandle = &handle->bufHandle};
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGinBarrierCreateRequirement(ncclComm_t comm, ncclTeam_t team, int nBarriers,
+                                             ncclGinBarrierHandle_t* handle, ncclDevResourceRequirements_t* node) {
+  if (!handle || !node) return ccl_fail_null(handle ? "node" : "handle");
+  CCL_TRY(ccl_plan_check_count("nBarriers", nBarriers));
+  CCL_TRY(ccl_comm_acquire_ready(comm));
+  const int nranks = comm->nranks;
+  const int lsa_size = comm->lsa_size;
+  ccl_comm_release(comm);
+  if (team.nRanks < 1 || team.stride < 1 || (int64_t)(team.nRanks - 1) * team.stride >= nranks) {
+    return ccl_fail(ncclInvalidArgument,
+                    "a team of %d ranks with a stride of %d does not fit into a communicator of %d", team.nRanks,
+                    team.stride, nranks);
+  }
+  ccl_plan_ask_gin_barriers(team.nRanks, lsa_size, nBarriers, handle, node);
   return ncclSuccess;
 }
 

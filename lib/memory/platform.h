@@ -42,3 +42,10 @@ static inline void* ccl_shareable_handle(const int* fd) { return (void*)(intptr_
 #endif
 
 #endif
+
+/* On cpu, the kernels that an idle proxy waits for may need its core. */
+#if defined(__HIP_PLATFORM_AMD__) || defined(__HIP_PLATFORM_NVIDIA__)
+#define CCL_PROXY_YIELDS_AFTER_NS 20000
+#else
+#define CCL_PROXY_YIELDS_AFTER_NS 0
+#endif

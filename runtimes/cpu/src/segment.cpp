@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -184,7 +185,10 @@ std::shared_ptr<Segment> Segment::import_descriptor(int descriptor) {
 
 // With an old size of 0, mremap duplicates a shared mapping, so no descriptor has to be kept for this.
 void Segment::map_at(void* address) const {
-  require(mremap(data_, 0, bytes_, MREMAP_MAYMOVE | MREMAP_FIXED, address) == address, hipErrorOutOfMemory);
+  // UCX, once loaded, replaces the C library's mremap with one that drops the last argument.
+  require(
+      syscall(SYS_mremap, data_, 0L, bytes_, MREMAP_MAYMOVE | MREMAP_FIXED, address) == reinterpret_cast<long>(address),
+      hipErrorOutOfMemory);
   require(mprotect(address, bytes_, PROT_NONE) == 0, hipErrorOutOfMemory);
 }
 

@@ -57,8 +57,17 @@ CCL_DEVICE void store_fenced(T* word, T value) {
 }
 
 // Acquiring in each poll would invalidate the L2 each time.
-CCL_DEVICE uint32_t load_fenced(const uint32_t* word) { return load_relaxed(word); }
+template <class T>
+CCL_DEVICE T load_fenced(const T* word) {
+  return load_relaxed(word);
+}
+
 CCL_DEVICE void fence_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
+
+CCL_DEVICE void fence_device() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+  settle_stores();
+}
 
 CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) {
   __hip_atomic_store(global_address(word), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
@@ -76,6 +85,13 @@ CCL_DEVICE line load_line(const line* from) { return {load_relaxed(&from->low), 
 CCL_DEVICE void store_line(line* to, line value) {
   store_relaxed(&to->low, value.low);
   store_relaxed(&to->high, value.high);
+}
+
+CCL_DEVICE line load_line_fenced(const line* from) { return load_line(from); }
+CCL_DEVICE void store_line_fenced(line* to, line value) { store_line(to, value); }
+
+CCL_DEVICE uint64_t fetch_add_fenced(uint64_t* word, uint64_t increase) {
+  return __hip_atomic_fetch_add(global_address(word), increase, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 
 CCL_DEVICE void fetch_or(uint64_t* word, uint64_t bits) {

@@ -38,9 +38,14 @@ CCL_DEVICE void store_fenced(T* word, T value) {
   __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 
-CCL_DEVICE uint32_t load_fenced(const uint32_t* word) { return load_acquire(word); }
+template <class T>
+CCL_DEVICE T load_fenced(const T* word) {
+  return load_acquire(word);
+}
 
 CCL_DEVICE void fence_acquire() {}
+
+CCL_DEVICE void fence_device() {}
 
 CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) { store_relaxed(word, value); }
 
@@ -56,6 +61,17 @@ CCL_DEVICE line load_line(const line* from) { return {load_relaxed(&from->low), 
 CCL_DEVICE void store_line(line* to, line value) {
   store_relaxed(&to->low, value.low);
   store_relaxed(&to->high, value.high);
+}
+
+CCL_DEVICE line load_line_fenced(const line* from) { return {load_fenced(&from->low), load_fenced(&from->high)}; }
+
+CCL_DEVICE void store_line_fenced(line* to, line value) {
+  store_fenced(&to->low, value.low);
+  store_fenced(&to->high, value.high);
+}
+
+CCL_DEVICE uint64_t fetch_add_fenced(uint64_t* word, uint64_t increase) {
+  return __atomic_fetch_add(word, increase, __ATOMIC_RELEASE);
 }
 
 CCL_DEVICE void fetch_or(uint64_t* word, uint64_t bits) { __atomic_fetch_or(word, bits, __ATOMIC_RELAXED); }

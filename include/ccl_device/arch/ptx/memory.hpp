@@ -42,13 +42,21 @@ CCL_DEVICE void settle_stores() {}
 // One-sided fences: the release leaves the L1 alone, and the acquire does nothing but empty it.
 CCL_DEVICE void fence_release() { asm volatile("fence.release.sys;" ::: "memory"); }
 CCL_DEVICE void fence_acquire() { asm volatile("fence.acquire.sys;" ::: "memory"); }
-CCL_DEVICE uint32_t load_fenced(const uint32_t* word) { return load_relaxed(word); }
+template <class T>
+CCL_DEVICE T load_fenced(const T* word) {
+  return load_relaxed(word);
+}
 #else
 // A full fence after the polls costs more than acquiring in each.
 CCL_DEVICE void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 CCL_DEVICE void fence_acquire() {}
-CCL_DEVICE uint32_t load_fenced(const uint32_t* word) { return load_acquire(word); }
+template <class T>
+CCL_DEVICE T load_fenced(const T* word) {
+  return load_acquire(word);
+}
 #endif
+
+CCL_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) {
   asm volatile("st.relaxed.cta.global.b32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
@@ -84,6 +92,16 @@ CCL_DEVICE line load_line(const line* from) {
 
 CCL_DEVICE void store_line(line* to, line value) {
   asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
+}
+
+// Where fence_acquire does nothing, the caller's next fence_release acquires too.
+CCL_DEVICE line load_line_fenced(const line* from) { return load_line(from); }
+CCL_DEVICE void store_line_fenced(line* to, line value) { store_line(to, value); }
+
+CCL_DEVICE uint64_t fetch_add_fenced(uint64_t* word, uint64_t increase) {
+  uint64_t old;
+  asm volatile("atom.relaxed.sys.global.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(word), "l"(increase) : "memory");
+  return old;
 }
 
 CCL_DEVICE void fetch_or(uint64_t* word, uint64_t bits) { atomicOr(reinterpret_cast<unsigned long long*>(word), bits); }

@@ -1,0 +1,224 @@
+/* The conversation with each peer: order, acknowledgements, farewells and losses. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "gin/proxy.h"
+
+enum {
+  /* A signal is often answered, and its acknowledgement then rides along. */
+  ANSWER_NS = 20 * 1000,
+  /* A broken connection may be a peer that has said farewell on another, or whose abort the bootstrap will report. */
+  LOSS_GRACE_NS = 250 * 1000 * 1000
+};
+
+static void make_busy(struct ccl_proxy* proxy, struct gin_peer* peer) {
+  if (!peer->is_listed) LIST_INSERT_HEAD(&proxy->busy_peers, peer, link);
+  peer->is_listed = true;
+}
+
+static bool owes_answer(const struct gin_peer* peer) {
+  return peer->numbered != peer->acknowledged || peer->gets_asked > 0;
+}
+
+struct gin_peer* gin_peer_of(struct ccl_proxy* proxy, int rank) {
+  struct gin_peer** peer = &proxy->peers[rank];
+  if (!*peer && (*peer = gin_allocate(proxy, sizeof **peer))) (*peer)->rank = rank;
+  return *peer;
+}
+
+void gin_peer_number(struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_message* header,
+                     struct gin_receipt receipt) {
+  if (!owes_answer(peer)) peer->heard_at = proxy->now;
+  header->sequence = peer->numbered++;
+  peer->receipts[header->sequence % GIN_CREDITS] = receipt;
+  make_busy(proxy, peer);
+}
+
+void gin_peer_send(struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_message* header,
+                   struct gin_buffer* buffer) {
+  if (peer->has_left && header->kind != GIN_BYE && header->kind != GIN_BYE_ANSWER) {
+    gin_staging_give_back(buffer);
+    return;
+  }
+  memcpy(header->secret, proxy->secret, sizeof header->secret);
+  header->sender = proxy->comm->rank;
+  header->acknowledged = peer->told = peer->applied;
+  peer->arrivals_sent += header->kind == GIN_ARRIVAL;
+  ccl_network_send(proxy->network, peer->rank, header, buffer ? buffer->bytes : NULL, buffer ? header->bytes : 0,
+                   buffer);
+}
+
+void gin_peer_applied(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gin_message* header) {
+  const bool may_wait = header->kind == GIN_GET || (header->kind == GIN_PUT && header->put.signal_kind != 0);
+  if (peer->applied == peer->told) peer->tell_at = proxy->now + ANSWER_NS;
+  peer->is_applied[header->sequence % GIN_CREDITS] = true;
+  while (peer->is_applied[peer->applied % GIN_CREDITS]) peer->is_applied[peer->applied++ % GIN_CREDITS] = false;
+  if (!may_wait || peer->applied - peer->told >= GIN_CREDITS / 4) peer->tell_at = proxy->now;
+  make_busy(proxy, peer);
+}
+
+/* An old count, which a newer one has overtaken, changes nothing. */
+static void take_acknowledgement(struct ccl_proxy* proxy, struct gin_peer* peer, uint32_t count) {
+  if (count - peer->acknowledged > peer->numbered - peer->acknowledged) return;
+  for (; peer->acknowledged != count; peer->acknowledged++) {
+    const struct gin_receipt* receipt = &peer->receipts[peer->acknowledged % GIN_CREDITS];
+    if (receipt->lane) {
+      gin_fate_of(receipt->lane, receipt->ticket)->undelivered--;
+    } else {
+      proxy->under_way[receipt->era]--;
+    }
+    peer->heard_at = proxy->now;
+  }
+}
+
+static bool hold(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gin_message* header, const void* data,
+                 size_t bytes, void* offer) {
+  struct gin_landing** place = &peer->early[header->sequence % GIN_CREDITS];
+  if (header->sequence - peer->begun >= GIN_CREDITS - (peer->begun - peer->applied) || *place ||
+      bytes > (offer ? GIN_PIECE_BYTES : GIN_EAGER_BYTES)) {
+    gin_halt(proxy, ncclInternalError, "rank %d sent rank %d a message that is out of turn or too long", peer->rank,
+             proxy->comm->rank);
+    return false;
+  }
+  struct gin_landing* landing = gin_allocate(proxy, sizeof *landing + (offer ? 0 : bytes));
+  if (!landing) return false;
+  landing->header = *header;
+  landing->peer = peer;
+  landing->data_bytes = bytes;
+  landing->offer = offer;
+  if (!offer && bytes > 0) memcpy(landing->data, data, bytes);
+  *place = landing;
+  make_busy(proxy, peer);
+  return true;
+}
+
+static bool on_received(void* owner, const struct gin_message* header, const void* data, size_t bytes, void* offer) {
+  struct ccl_proxy* proxy = owner;
+  const bool stranger = ((header->secret[0] ^ proxy->secret[0]) | (header->secret[1] ^ proxy->secret[1])) != 0;
+  if (stranger || proxy->quitting || proxy->comm->stopped || header->sender < 0 ||
+      header->sender >= proxy->comm->nranks) {
+    return false;
+  }
+  struct gin_peer* peer = gin_peer_of(proxy, header->sender);
+  if (!peer) return false;
+  take_acknowledgement(proxy, peer, header->acknowledged);
+  switch (header->kind) {
+    case GIN_PUT:
+    case GIN_GET:
+    case GIN_REPLY: return hold(proxy, peer, header, data, bytes, offer);
+    case GIN_ARRIVAL:
+      peer->arrivals_received++;
+      gin_arrival_note(proxy, header);
+      break;
+    case GIN_BYE:
+      peer->has_left = peer->is_owed_farewell = true;
+      peer->arrivals_due = header->sequence;
+      make_busy(proxy, peer);
+      break;
+    case GIN_BYE_ANSWER: peer->knows_we_leave = true; break;
+    default: break;
+  }
+  return false;
+}
+
+static void on_sent(void* proxy, void* buffer) {
+  (void)proxy;
+  gin_staging_give_back(buffer);
+}
+
+static void on_failed(void* owner, int rank, const char* cause) {
+  struct ccl_proxy* proxy = owner;
+  struct gin_peer* peer = proxy->peers[rank];
+  peer->failure = cause;
+  peer->failed_at = proxy->now;
+  make_busy(proxy, peer);
+}
+
+struct ccl_network_handlers gin_peers_handlers(struct ccl_proxy* proxy) {
+  return (struct ccl_network_handlers){on_received, on_sent, gin_landing_fetched, on_failed, proxy};
+}
+
+bool gin_peers_receive(struct ccl_proxy* proxy) {
+  bool moved = false;
+  struct gin_peer* peer;
+  LIST_FOREACH(peer, &proxy->busy_peers, link) {
+    for (struct gin_landing** next; *(next = &peer->early[peer->begun % GIN_CREDITS]); peer->begun++) {
+      if (!gin_inbound_begin(proxy, *next)) break;
+      *next = NULL;
+      moved = true;
+    }
+  }
+  return moved;
+}
+
+/* Nobody is left to read what was put to it, so those puts count as delivered. */
+static void see_off(struct ccl_proxy* proxy, struct gin_peer* peer) {
+  if (peer->gets_asked > 0) {
+    gin_halt(proxy, ncclRemoteError, "rank %d has destroyed the communicator while rank %d gets from it", peer->rank,
+             proxy->comm->rank);
+  }
+  take_acknowledgement(proxy, peer, peer->numbered);
+  peer->told = peer->applied;
+  if (peer->is_owed_farewell && peer->arrivals_received == peer->arrivals_due) {
+    peer->is_owed_farewell = false;
+    gin_peer_send(proxy, peer, &(struct gin_message){.kind = GIN_BYE_ANSWER}, NULL);
+  }
+}
+
+static void watch(struct ccl_proxy* proxy, const struct gin_peer* peer) {
+  const ncclComm_t comm = proxy->comm;
+  if (peer->failure && proxy->now - peer->failed_at > LOSS_GRACE_NS) {
+    gin_halt(proxy, ncclRemoteError, "rank %d is lost: rank %d's GIN connection to it has failed (%s)", peer->rank,
+             comm->rank, peer->failure);
+  } else if (owes_answer(peer) && (proxy->now - peer->heard_at) / 1000000 > comm->timeout_ms) {
+    gin_halt(
+        proxy, ncclRemoteError,
+        "rank %d is lost: it has not answered rank %d's GIN transfers for %d ms (CCL_TIMEOUT_MS); it is cut off or "
+        "frozen, or a blocking free or copy in its process holds its proxy up",
+        peer->rank, comm->rank, comm->timeout_ms);
+  }
+}
+
+void gin_peers_attend(struct ccl_proxy* proxy) {
+  for (struct gin_peer *peer = LIST_FIRST(&proxy->busy_peers), *next; peer; peer = next) {
+    next = LIST_NEXT(peer, link);
+    if (peer->has_left) {
+      see_off(proxy, peer);
+    } else {
+      if (peer->told != peer->applied && proxy->now >= peer->tell_at) {
+        gin_peer_send(proxy, peer, &(struct gin_message){.kind = GIN_ACK}, NULL);
+      }
+      watch(proxy, peer);
+    }
+    const bool awaited = peer->has_left ? peer->is_owed_farewell && !peer->failure : peer->failure || owes_answer(peer);
+    if (awaited || peer->told != peer->applied || peer->early[peer->begun % GIN_CREDITS]) continue;
+    LIST_REMOVE(peer, link);
+    peer->is_listed = false;
+  }
+}
+
+void gin_peers_take_leave(struct ccl_proxy* proxy) {
+  for (int rank = 0; rank < proxy->comm->nranks; rank++) {
+    struct gin_peer* peer = proxy->peers[rank];
+    if (!peer || (peer->has_left && !peer->is_owed_farewell)) continue;
+    gin_peer_send(proxy, peer, &(struct gin_message){.kind = GIN_BYE, .sequence = peer->arrivals_sent}, NULL);
+  }
+}
+
+bool gin_peers_have_answered(const struct ccl_proxy* proxy) {
+  for (int rank = 0; rank < proxy->comm->nranks; rank++) {
+    const struct gin_peer* peer = proxy->peers[rank];
+    if (peer && !peer->knows_we_leave && !peer->has_left && !peer->failure) return false;
+  }
+  return ccl_network_is_drained(proxy->network);
+}
+
+void gin_peers_discard(struct ccl_proxy* proxy) {
+  for (int rank = 0; rank < proxy->comm->nranks; rank++) {
+    for (int i = 0; proxy->peers[rank] && i < GIN_CREDITS; i++) {
+      struct gin_landing* landing = proxy->peers[rank]->early[i];
+      if (landing && landing->offer) ccl_network_decline(proxy->network, landing->offer);
+      free(landing);
+    }
+  }
+}
