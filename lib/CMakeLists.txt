@@ -3,7 +3,7 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS */*.hip)
 if(CCL_HAVE_UCX)
   list(REMOVE_ITEM host_sources ${CMAKE_CURRENT_SOURCE_DIR}/gin/network_none.c)
 else()
-  list(REMOVE_ITEM host_sources ${CMAKE_CURRENT_SOURCE_DIR}/gin/network_ucx.c)
+  list(REMOVE_ITEM host_sources ${CMAKE_CURRENT_SOURCE_DIR}/gin/network_ucx.c ${CMAKE_CURRENT_SOURCE_DIR}/gin/ucx_library.c)
 endif()
 
 add_library(ccl_host SHARED ${host_sources})
@@ -34,7 +34,12 @@ target_include_directories(ccl_host
 target_link_libraries(ccl_host PUBLIC Threads::Threads PRIVATE m ${CMAKE_DL_LIBS})
 target_link_options(ccl_host PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 if(CCL_HAVE_UCX)
-  target_link_libraries(ccl_host PRIVATE $<BUILD_INTERFACE:PkgConfig::UCX>)
+  # The library loads UCX when it needs it, from the folder where it was found unless LD_LIBRARY_PATH has another.
+  target_include_directories(ccl_host SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})
+  if(NOT UCX_LIBDIR IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+    set_property(TARGET ccl_host APPEND PROPERTY BUILD_RPATH ${UCX_LIBDIR})
+    set_property(TARGET ccl_host APPEND PROPERTY INSTALL_RPATH ${UCX_LIBDIR})
+  endif()
 endif()
 
 if(CCL_SANITIZE)

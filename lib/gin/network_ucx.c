@@ -4,11 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <ucp/api/ucp.h>
-#include <ucs/debug/log_def.h>
 
 #include "base/system.h"
 #include "gin/network.h"
+#include "gin/ucx_library.h"
 
 enum { MESSAGE_ID = 0, CLOSE_PATIENCE_MS = 1000 };
 
@@ -46,36 +45,20 @@ struct operation {
 static ncclResult_t ucx_result(ucs_status_t status, const char* call) {
   if (status == UCS_OK) return ncclSuccess;
   return ccl_fail(ncclSystemError,
-                  "UCX's %.*s failed: %s; check UCX_TLS, UCX_NET_DEVICES and NCCL_SOCKET_IFNAME, or set "
+                  "%.*s failed: %s; check UCX_TLS, UCX_NET_DEVICES and NCCL_SOCKET_IFNAME, or set "
                   "NCCL_DEBUG=INFO to see UCX's own messages",
-                  (int)strcspn(call, "("), call, ucs_status_string(status));
+                  (int)strcspn(call, "("), call, ucx.ucs_status_string(status));
 }
 
 bool ccl_network_exists(void) { return true; }
 ncclResult_t ccl_network_require(void) { return ncclSuccess; }
-
-/* UCX prints its errors, where ccl prints nothing unasked. Other users of UCX in the process are left alone. */
-static _Thread_local bool is_our_thread;
-
-static ucs_log_func_rc_t redirect_log(const char* file, unsigned line, const char* function, ucs_log_level_t level,
-                                      const ucs_log_component_config_t* component, const char* format,
-                                      va_list arguments) {
-  (void)file, (void)line, (void)function, (void)component;
-  if (!is_our_thread || level == UCS_LOG_LEVEL_FATAL || level > UCS_LOG_LEVEL_WARN) return UCS_LOG_FUNC_RC_CONTINUE;
-  char text[256];
-  vsnprintf(text, sizeof text, format, arguments); /* NOLINT(clang-diagnostic-format-nonliteral) */
-  ccl_info("UCX: %s", text);
-  return UCS_LOG_FUNC_RC_STOP;
-}
-
-static void install_log_handler(void) { ucs_log_push_handler(redirect_log); }
 
 static void fail(struct connection* connection, ucs_status_t status) {
   if (connection->failed) return;
   connection->failed = true;
   const struct ccl_network* network = connection->network;
   network->handlers.failed(network->handlers.owner, (int)(connection - network->connections),
-                           ucs_status_string(status));
+                           ucx.ucs_status_string(status));
 }
 
 static void on_error(void* connection, ucp_ep_h endpoint, ucs_status_t status) {
@@ -99,7 +82,7 @@ static ucs_status_t on_message(void* argument, const void* header, size_t header
 static ucs_status_t suggest(ucp_config_t* config, const char* name, const char* value) {
   char variable[64];
   snprintf(variable, sizeof variable, "UCX_%s", name);
-  return getenv(variable) ? UCS_OK : ucp_config_modify(config, name, value);
+  return getenv(variable) ? UCS_OK : ucx.ucp_config_modify(config, name, value);
 }
 
 /* Left alone, UCX listens on every interface, and may choose one that no peer can reach. */
@@ -129,17 +112,18 @@ static ncclResult_t configure(ucp_config_t* config, const char* interface) {
 
 static ncclResult_t start(struct ccl_network* network, const char* interface) {
   ucp_config_t* config;
-  CCL_TRY(CCL_UCX(ucp_config_read(NULL, NULL, &config)));
+  CCL_TRY(CCL_UCX(ucx.ucp_config_read(NULL, NULL, &config)));
   const ucp_params_t features = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
   ncclResult_t result = configure(config, interface);
-  if (result == ncclSuccess) result = CCL_UCX(ucp_init(&features, config, &network->context));
-  ucp_config_release(config);
+  if (result == ncclSuccess)
+    result = CCL_UCX(ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &features, config, &network->context));
+  ucx.ucp_config_release(config);
   CCL_TRY(result);
 
   const ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                       .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-  CCL_TRY(CCL_UCX(ucp_worker_create(network->context, &worker, &network->worker)));
+  CCL_TRY(CCL_UCX(ucx.ucp_worker_create(network->context, &worker, &network->worker)));
   const ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
                                                         UCP_AM_HANDLER_PARAM_FIELD_ARG |
                                                         UCP_AM_HANDLER_PARAM_FIELD_FLAGS,
@@ -147,29 +131,28 @@ static ncclResult_t start(struct ccl_network* network, const char* interface) {
                                           .flags = UCP_AM_FLAG_WHOLE_MSG,
                                           .cb = on_message,
                                           .arg = network};
-  CCL_TRY(CCL_UCX(ucp_worker_set_am_recv_handler(network->worker, &handler)));
-  CCL_TRY(CCL_UCX(ucp_worker_get_efd(network->worker, &network->events)));
-  return CCL_UCX(ucp_worker_get_address(network->worker, &network->address, &network->address_bytes));
+  CCL_TRY(CCL_UCX(ucx.ucp_worker_set_am_recv_handler(network->worker, &handler)));
+  CCL_TRY(CCL_UCX(ucx.ucp_worker_get_efd(network->worker, &network->events)));
+  return CCL_UCX(ucx.ucp_worker_get_address(network->worker, &network->address, &network->address_bytes));
 }
 
 ncclResult_t ccl_network_open(const char* interface, int nranks, const struct ccl_network_handlers* handlers,
                               struct ccl_network** opened) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, install_log_handler);
+  CCL_TRY(ccl_ucx_load());
   struct ccl_network* network = calloc(1, sizeof *network + (size_t)nranks * sizeof network->connections[0]);
   if (!network) return ccl_fail_memory("the network's connections");
   network->handlers = *handlers;
   network->nranks = nranks;
   for (int rank = 0; rank < nranks; rank++) network->connections[rank].network = network;
 
-  is_our_thread = true;
+  ccl_ucx_is_quiet = true;
   const ncclResult_t result = start(network, interface);
   if (result == ncclSuccess) {
     *opened = network;
   } else {
     ccl_network_close(network);
   }
-  is_our_thread = false;
+  ccl_ucx_is_quiet = false;
   return result;
 }
 
@@ -191,7 +174,7 @@ static void connect_to(struct ccl_network* network, int rank) {
       .address = (const ucp_address_t*)(network->addresses + (size_t)rank * network->address_step),
       .err_mode = UCP_ERR_HANDLING_MODE_PEER,
       .err_handler = {on_error, connection}};
-  const ucs_status_t status = ucp_ep_create(network->worker, &wish, &connection->endpoint);
+  const ucs_status_t status = ucx.ucp_ep_create(network->worker, &wish, &connection->endpoint);
   if (status == UCS_OK) return;
   connection->endpoint = NULL;
   fail(connection, status);
@@ -200,7 +183,7 @@ static void connect_to(struct ccl_network* network, int rank) {
 static void on_sent(void* request, ucs_status_t status, void* argument) {
   struct operation* send = argument;
   struct ccl_network* network = send->network;
-  if (request) ucp_request_free(request);
+  if (request) ucx.ucp_request_free(request);
   if (status != UCS_OK) fail(send->connection, status);
   if (send->token) network->handlers.sent(network->handlers.owner, send->token);
   network->sends--;
@@ -209,7 +192,7 @@ static void on_sent(void* request, ucs_status_t status, void* argument) {
 
 void ccl_network_send(struct ccl_network* network, int rank, const struct gin_message* header, const void* data,
                       size_t bytes, void* token) {
-  is_our_thread = true;
+  ccl_ucx_is_quiet = true;
   struct connection* connection = &network->connections[rank];
   if (!connection->endpoint && !connection->failed) connect_to(network, rank);
   struct operation* send = connection->failed ? NULL : malloc(sizeof *send);
@@ -227,14 +210,14 @@ void ccl_network_send(struct ccl_network* network, int rank, const struct gin_me
                                    .user_data = send,
                                    .memory_type = UCS_MEMORY_TYPE_HOST};
   ucs_status_ptr_t request =
-      ucp_am_send_nbx(connection->endpoint, MESSAGE_ID, &send->header, sizeof send->header, data, bytes, &how);
+      ucx.ucp_am_send_nbx(connection->endpoint, MESSAGE_ID, &send->header, sizeof send->header, data, bytes, &how);
   if (!UCS_PTR_IS_PTR(request)) on_sent(NULL, UCS_PTR_STATUS(request), send);
 }
 
 static void on_fetched(void* request, ucs_status_t status, size_t bytes, void* argument) {
   (void)bytes;
   struct operation* fetch = argument;
-  if (request) ucp_request_free(request);
+  if (request) ucx.ucp_request_free(request);
   fetch->network->handlers.fetched(fetch->network->handlers.owner, fetch->token, status == UCS_OK);
   fetch->network->fetches--;
   free(fetch);
@@ -254,27 +237,27 @@ void ccl_network_fetch(struct ccl_network* network, void* offer, void* into, siz
       .cb.recv_am = on_fetched,
       .user_data = fetch,
       .memory_type = UCS_MEMORY_TYPE_HOST};
-  ucs_status_ptr_t request = ucp_am_recv_data_nbx(network->worker, offer, into, bytes, &how);
+  ucs_status_ptr_t request = ucx.ucp_am_recv_data_nbx(network->worker, offer, into, bytes, &how);
   if (!UCS_PTR_IS_PTR(request)) on_fetched(NULL, UCS_PTR_STATUS(request), bytes, fetch);
 }
 
-void ccl_network_decline(struct ccl_network* network, void* offer) { ucp_am_data_release(network->worker, offer); }
+void ccl_network_decline(struct ccl_network* network, void* offer) { ucx.ucp_am_data_release(network->worker, offer); }
 
 bool ccl_network_progress(struct ccl_network* network) {
-  is_our_thread = true;
-  return ucp_worker_progress(network->worker) > 0;
+  ccl_ucx_is_quiet = true;
+  return ucx.ucp_worker_progress(network->worker) > 0;
 }
 
 bool ccl_network_is_drained(const struct ccl_network* network) { return network->sends == 0; }
 
 void ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds) {
-  if (ucp_worker_arm(network->worker) != UCS_OK) return;
+  if (ucx.ucp_worker_arm(network->worker) != UCS_OK) return;
   struct pollfd events = {.fd = network->events, .events = POLLIN};
   const struct timespec limit = {nanoseconds / 1000000000, nanoseconds % 1000000000};
   ppoll(&events, 1, nanoseconds < 0 ? NULL : &limit, NULL);
 }
 
-void ccl_network_wake(struct ccl_network* network) { ucp_worker_signal(network->worker); }
+void ccl_network_wake(struct ccl_network* network) { ucx.ucp_worker_signal(network->worker); }
 
 static void disconnect(struct ccl_network* network) {
   const int64_t deadline = ccl_now_ms() + CLOSE_PATIENCE_MS;
@@ -282,26 +265,26 @@ static void disconnect(struct ccl_network* network) {
   for (int rank = 0; rank < network->nranks; rank++) network->connections[rank].failed = true;
   for (int rank = 0; rank < network->nranks; rank++) {
     if (!network->connections[rank].endpoint) continue;
-    ucs_status_ptr_t request = ucp_ep_close_nbx(network->connections[rank].endpoint, &at_once);
+    ucs_status_ptr_t request = ucx.ucp_ep_close_nbx(network->connections[rank].endpoint, &at_once);
     if (!UCS_PTR_IS_PTR(request)) continue;
-    while (ucp_request_check_status(request) == UCS_INPROGRESS && ccl_now_ms() < deadline) {
-      ucp_worker_progress(network->worker);
+    while (ucx.ucp_request_check_status(request) == UCS_INPROGRESS && ccl_now_ms() < deadline) {
+      ucx.ucp_worker_progress(network->worker);
     }
-    ucp_request_free(request);
+    ucx.ucp_request_free(request);
   }
-  while (network->sends + network->fetches > 0 && ccl_now_ms() < deadline) ucp_worker_progress(network->worker);
+  while (network->sends + network->fetches > 0 && ccl_now_ms() < deadline) ucx.ucp_worker_progress(network->worker);
 }
 
 void ccl_network_close(struct ccl_network* network) {
   if (!network) return;
-  is_our_thread = true;
+  ccl_ucx_is_quiet = true;
   if (network->worker) {
     disconnect(network);
-    if (network->address) ucp_worker_release_address(network->worker, network->address);
-    ucp_worker_destroy(network->worker);
+    if (network->address) ucx.ucp_worker_release_address(network->worker, network->address);
+    ucx.ucp_worker_destroy(network->worker);
   }
-  if (network->context) ucp_cleanup(network->context);
-  is_our_thread = false;
+  if (network->context) ucx.ucp_cleanup(network->context);
+  ccl_ucx_is_quiet = false;
   free(network->addresses);
   free(network);
 }
