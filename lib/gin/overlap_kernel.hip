@@ -14,7 +14,7 @@ __global__ void wait_for_copy(cclCommState* state, uint32_t awaited, uint32_t mi
          in_units(read_clock(time_unit::nanoseconds) - start, time_unit::nanoseconds, state) < limit) {
     ccl::arch::pause();
   }
-  store_fenced(report, uint32_t{came ? GIN_WAITER_SATISFIED : GIN_WAITER_GAVE_UP});
+  store_fenced(report, came ? uint32_t{GIN_WAITER_SATISFIED} : uint32_t{GIN_WAITER_GAVE_UP});
 }
 
 }  // namespace
