@@ -18,6 +18,13 @@ endfunction()
 
 ccl_add_benchmarks(bench ccl::ccl ${CMAKE_CURRENT_BINARY_DIR})
 
+# NCCL's GIN does not start without a network card, so this one is set beside UCX instead: see gin_targets.py.
+add_executable(bench_gin gin.cpp process.cpp)
+ccl_target_kernel_sources(bench_gin gin_barrier.hip gin_put.hip)
+target_link_libraries(bench_gin PRIVATE bench_common)
+set_target_properties(bench_gin PROPERTIES OUTPUT_NAME gin)
+add_dependencies(bench bench_gin)
+
 if(CCL_BENCH_NCCL)
   if(NOT CCL_BACKEND STREQUAL cuda)
     message(FATAL_ERROR "CCL_BENCH_NCCL needs CCL_BACKEND=cuda, not ${CCL_BACKEND}")

@@ -1,11 +1,13 @@
 """The benchmarks' command line and output, and bench/compare.py. Nothing here asserts a speed."""
 
 import json
+import re
+import shutil
 import sys
 
 import pytest
 
-BENCHMARKS = ["barrier", "reduce_copy"]
+BENCHMARKS = ["barrier", "reduce_copy", "gin"]
 
 
 def result(library="ccl", **medians):
@@ -49,10 +51,24 @@ def programs(build_dir, cmake_cache):
     return build_dir / "bench"
 
 
-@pytest.mark.parametrize(("name", "count"), [("barrier", 12), ("reduce_copy", 24)])
-def test_a_quick_run_gives_a_table_and_json_that_agree(name, count, programs, run, compare, tmp_path):
+@pytest.fixture
+def network(cmake_cache):
+    if cmake_cache["CCL_HAVE_UCX"] != "ON":
+        pytest.skip("this tree was built without UCX, and so has no proxy")
+
+
+@pytest.fixture
+def gin_targets(run, source_dir, programs):
+    script = source_dir / "bench/gin_targets.py"
+    return lambda command, *words, **options: run(sys.executable, script, command, programs / "gin", *words, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "count"), [("barrier", "", 12), ("reduce_copy", "", 24), ("gin", "direct, 2 ranks", 6)]
+)
+def test_a_quick_run_gives_a_table_and_json_that_agree(name, cells, count, programs, run, compare, tmp_path):
     path = tmp_path / "result.json"
-    done = run(programs / name, "--quick", "--json", path, check=True)
+    done = run(programs / name, "--quick", "--filter", cells, "--json", path, check=True)
     record = json.loads(path.read_text())
     assert (record["version"], record["benchmark"], record["library"]) == (1, name, "ccl")
     assert len(record["cells"]) == count
@@ -96,6 +112,36 @@ def test_an_unwritable_file_is_refused_before_the_run(programs, run, tmp_path):
     done = run(programs / "barrier", "--json", tmp_path / "absent/result.json")
     assert done.returncode == 1
     assert done.stderr.endswith("absent/result.json: No such file or directory\n")
+    assert "[1/" not in done.stderr
+
+
+@pytest.mark.usefixtures("network")
+def test_every_gin_cell_runs_and_each_verdict_follows_from_its_figures(gin_targets, compare, tmp_path):
+    if not shutil.which("ucx_perftest"):
+        pytest.skip("ucx_perftest is not installed")
+    done = gin_targets("speed", "--quick", "--samples=1", "--transport=tcp", "--out", tmp_path, timeout=300, check=True)
+    rows = re.findall(r"^(.+?) +([\d.]+) ([<>])= +([\d.]+) .*(holds|MISSED)", done.stdout, re.MULTILINE)
+    assert [name.split(",")[0] for name, *_ in rows] == ["barrier"] * 12 + ["latency"] * 4 + ["bandwidth", "idle"]
+    for _, measured, sign, limit, verdict in rows:
+        if measured != limit:
+            assert (verdict == "holds") == ((float(measured) < float(limit)) == (sign == "<"))
+    assert f"{done.stdout.count(' holds')} of 18 targets hold" in done.stdout
+    for path, count in zip(sorted(tmp_path.iterdir()), (22, 21), strict=True):
+        assert f"geometric mean of {count} cells: 1.000" in compare("files", path, path, check=True).stdout
+
+
+@pytest.mark.usefixtures("network")
+def test_growth_gives_a_row_for_each_path_and_sees_the_proxy_s_sockets(gin_targets):
+    done = gin_targets("growth", "--quick", "--samples=1", "--transport=tcp", "--most-ranks=2", check=True)
+    direct, proxy = (line.strip("| ").split(" | ") for line in done.stdout.splitlines()[-2:])
+    assert (direct[:2], proxy[:2]) == (["direct", "2"], ["proxy, tcp", "2"])
+    assert float(proxy[-2]) > float(direct[-2])
+
+
+def test_gin_targets_names_a_missing_perftest_before_it_runs_anything(gin_targets, tmp_path):
+    done = gin_targets("speed", "--perftest", tmp_path / "absent")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.endswith("absent: install ucx-utils, or name the program with --perftest\n")
     assert "[1/" not in done.stderr
 
 
