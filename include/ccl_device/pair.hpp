@@ -6,6 +6,7 @@
 #include <ccl_device/arch/cuda_atomic.hpp>
 #include <ccl_device/coop.hpp>
 #include <ccl_device/failure.hpp>
+#include <ccl_device/gin/await.hpp>
 #include <ccl_device/resource.hpp>
 
 namespace ccl {
@@ -52,8 +53,6 @@ class pair_server {
  public:
   CCL_DEVICE explicit pair_server(const pair& link) : link_(link) {}
 
-  CCL_DEVICE cclPairProgress& progress() const { return link_.local_->progress[link_.peer_]; }
-
   /// The words that `send` needs. Any thread may load them, which brings them into the L1.
   struct warmth {
     uint32_t sent, stopped;
@@ -92,6 +91,8 @@ class pair_server {
   }
 
  private:
+  CCL_DEVICE cclPairProgress& progress() const { return link_.local_->progress[link_.peer_]; }
+
   /// With the fence_acquire in receive, this pairs with the fenced store in send.
   CCL_DEVICE bool has_come(uint32_t round, bool acquire) const {
     const uint32_t* word = &link_.local_->signals[link_.peer_];
@@ -139,30 +140,14 @@ CCL_DEVICE void signal(Coop coop, const pair& link, cuda::memory_order order = c
 ///           kernel, until it succeeds.
 template <class Coop>
 CCL_DEVICE void wait(Coop coop, const pair& link, cuda::memory_order order = cuda::memory_order_acquire) {
-  if (coop.thread_rank() == 0) {
-    detail::pair_server(link).receive(order != cuda::memory_order_relaxed, budget::unlimited());
-  }
-  coop.sync();
+  const bool acquire = order != cuda::memory_order_relaxed;
+  detail::wait_as_one<false>(coop, [&] { return detail::pair_server(link).receive(acquire, budget::unlimited()); });
 }
 
 template <class Coop>
 CCL_DEVICE ncclResult_t wait(Coop coop, const pair& link, cuda::memory_order order, budget timeout) {
-  const detail::pair_server server(link);
-  const bool serves = coop.thread_rank() == 0;
-  const ncclResult_t result = serves ? server.receive(order != cuda::memory_order_relaxed, timeout) : ncclSuccess;
-  if constexpr (detail::kVotes<Coop>) {
-    if (!CCL_UNLIKELY(coop.sync_or(result != ncclSuccess))) return ncclSuccess;
-    return coop.sync_or(result == ncclTimeout) ? ncclTimeout : ncclRemoteError;
-  } else {
-    if (serves) {
-      server.progress().verdict = result;
-      arch::settle_stores();
-    }
-    coop.sync();
-    const auto verdict = static_cast<ncclResult_t>(server.progress().verdict);
-    coop.sync();  // The word is free again.
-    return verdict;
-  }
+  const bool acquire = order != cuda::memory_order_relaxed;
+  return detail::wait_as_one<true>(coop, [&] { return detail::pair_server(link).receive(acquire, timeout); });
 }
 
 template <class Coop>

@@ -26,8 +26,6 @@ struct cclPairProgress {
   /** How many signals this rank has sent to a member, and how many of the member's it has consumed. */
   uint32_t sent;
   uint32_t consumed;
-  /** Carries a timed wait's result to the threads of a coop that cannot vote. */
-  uint32_t verdict;
 };
 
 /** One index. It is cut off after the last member's `progress`. */

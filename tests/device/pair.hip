@@ -1,8 +1,6 @@
 // Pairwise signals: what they order, how far a sender may run ahead, and how waits fail.
 #include <sched.h>
 
-#include <ccl_device/pair.hpp>
-
 #include "support/coops.hpp"
 #include "support/job.hpp"
 
@@ -98,7 +96,7 @@ __device__ cclPairs* state_of(const site& at) {
 
 __global__ void set_rounds(site at, uint32_t round) {
   state_of(at)->signals[threadIdx.x] = round;
-  state_of(at)->progress[threadIdx.x] = {round, round, 0};
+  state_of(at)->progress[threadIdx.x] = {round, round};
 }
 
 __global__ void count_signals(site at, int peer, findings* out) { out->consumed = state_of(at)->signals[peer]; }
