@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from amd_assembly import LOAD, SIXTEEN_BYTES, STORE, SYSTEM_SCOPE, Kernel, acquire_faults, release_faults
+from amd_assembly import LOAD, PAUSE, SIXTEEN_BYTES, STORE, SYSTEM_SCOPE, Kernel, acquire_faults, release_faults
 from toolchains import inside_rocm, make_workspace
 
 pytestmark = pytest.mark.amd
@@ -42,6 +42,13 @@ def test_a_round_releases_and_acquires(name, assembly, scope):
     assert kernel.scratch_bytes == 0
 
 
+@pytest.mark.parametrize("name", ["gin_wait_signal", "gin_barrier", "world_barrier"])
+def test_gin_waits_in_registers(name, assembly):
+    kernel = Kernel(assembly, name)
+    assert kernel.find(PAUSE), "the kernel does not wait"
+    assert kernel.scratch_bytes == 0
+
+
 def test_checks_reject_a_relaxed_barrier(assembly, scope):
     kernel = Kernel(assembly, "barrier_relaxed")
     assert any("release" in fault for fault in release_faults(kernel, scope))
@@ -77,7 +84,7 @@ def test_checks_reject_flags_at_a_narrower_scope(assembly, scope):
     assert ("no arrival has the cache bits of system scope" in release_faults(kernel, scope)) == bool(scope.store_bits)
 
 
-@pytest.mark.parametrize("name", ["copy_float", "reduce_float", "reduce_half"])
+@pytest.mark.parametrize("name", ["copy_float", "reduce_float", "reduce_half", "gin_put"])
 def test_data_moves_sixteen_bytes_at_a_time_through_registers(name, assembly):
     kernel = Kernel(assembly, name)
     loads, stores = kernel.find(LOAD + SIXTEEN_BYTES), kernel.find(STORE + SIXTEEN_BYTES)

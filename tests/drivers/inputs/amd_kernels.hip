@@ -1,8 +1,6 @@
 // Kernels whose machine code test_amd_code.py reads. They are never run.
 #include <nccl_device.h>
 
-#include <ccl_device/pair.hpp>
-
 template <cuda::memory_order Order>
 __device__ __forceinline__ void meet(const ncclDevComm& comm, uint4* data) {
   ncclLsaBarrierSession<ncclCoopCta> session(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
@@ -40,6 +38,26 @@ extern "C" __global__ void pair_timed(ncclDevComm comm, uint4* data, cclPairHand
   data[threadIdx.x] = {blockIdx.x, threadIdx.x, 1, 2};
   ccl::signal(ncclCoopCta(), link);
   *result = ccl::wait(ncclCoopCta(), link, cycles);
+}
+
+extern "C" __global__ __launch_bounds__(512) void gin_put(ncclDevComm comm, ncclSymPtr<float> to,
+                                                          ncclSymPtr<float> from, size_t count, int peer) {
+  const ncclGin gin{comm, 0};
+  gin.put(ncclTeamWorld(comm), peer, to, from, count, ncclGin_SignalInc{blockIdx.x}, ncclGin_None{}, ncclCoopCta());
+  gin.flush(ncclCoopCta());
+}
+
+extern "C" __global__ void gin_wait_signal(ncclDevComm comm, uint64_t least, ncclResult_t* result, uint64_t cycles) {
+  *result = ncclGin{comm, 0}.waitSignal(ncclCoopCta(), blockIdx.x, least, 64, cuda::memory_order_acquire, cycles);
+}
+
+extern "C" __global__ void gin_barrier(ncclDevComm comm, ncclResult_t* result, uint64_t cycles) {
+  ncclGinBarrierSession<ncclCoopCta> session(ncclCoopCta(), ncclGin{comm, 0}, ncclTeamTagWorld(), blockIdx.x);
+  *result = session.sync(ncclCoopCta(), cuda::memory_order_acq_rel, ncclGinFenceLevel::Put, cycles);
+}
+
+extern "C" __global__ void world_barrier(ncclDevComm comm) {
+  ncclBarrier(ncclCoopCta(), ncclTeamTagWorld(), ncclGin{comm, 0}, blockIdx.x);
 }
 
 extern "C" __global__ __launch_bounds__(512) void copy_float(ncclDevComm comm, const float* from, ncclWindow_t to,
