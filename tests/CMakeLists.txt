@@ -39,6 +39,12 @@ endforeach()
 add_library(ccl_test_main OBJECT ${catch_sources})
 target_compile_definitions(ccl_test_main PUBLIC CCL_CATCH2_VERSION=${Catch2_VERSION_MAJOR})
 target_link_libraries(ccl_test_main PUBLIC ccl_test_helpers Catch2::Catch2)
+target_compile_definitions(ccl_test_main PUBLIC CCL_TEST_UCX=$<BOOL:${CCL_HAVE_UCX}>)
+if(CCL_HAVE_UCX)
+  # support/network.cpp defines some of UCX's functions, which the library finds only if the program exports them.
+  target_include_directories(ccl_test_main SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})
+  target_link_options(ccl_test_main INTERFACE LINKER:--export-dynamic-symbol=ucp_*)
+endif()
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # With version 2 it holds all of Catch2.
 
 # Gives each case of `target` a CTest test, and so a process, of its own. Further arguments go to Catch2's discovery.
@@ -52,6 +58,7 @@ target_link_libraries(ccl_host_tests PRIVATE ccl_test_main)
 
 add_executable(ccl_device_tests)
 target_link_libraries(ccl_device_tests PRIVATE ccl_test_main)
+target_include_directories(ccl_device_tests PRIVATE ${PROJECT_SOURCE_DIR}/lib) # For the format of GIN's messages.
 ccl_target_kernel_sources(ccl_device_tests ${device_sources})
 
 # Ranks that share a GPU spin on each other, so each of their streams needs its own hardware queue.

@@ -1,30 +1,16 @@
 /* Creating devComms, and what is refused. */
+#include <stdio.h>
 #include <string.h>
 
-#include "host/threads.h"
-#include "support/shim.h"
+#include "support/refusal.h"
 
 static const ncclDevCommRequirements_t defaults = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
 
-/* Rank 1 asks for `odd`, and the others for four barriers. No output changes, nor the bytes after it. */
-static void expect_refusal(const struct rank* self, const ncclDevCommRequirements_t* odd, ncclResult_t result,
-                           const char* words) {
-  ncclDevCommRequirements_t usual = defaults;
-  usual.lsaBarrierCount = 4;
-  ncclDevComm_t outputs[2];
-  unsigned char pattern[sizeof outputs];
-  memcpy(outputs, memset(pattern, 0x5c, sizeof pattern), sizeof outputs);
-  EXPECT_ERROR(ncclDevCommCreate(self->comm, self->rank == 1 ? odd : &usual, outputs), result, words);
-  EXPECT(memcmp((const unsigned char*)outputs, pattern, sizeof outputs) == 0);
+static ncclDevCommRequirements_t four_barriers(void) {
+  ncclDevCommRequirements_t requirements = defaults;
+  requirements.lsaBarrierCount = 4;
+  return requirements;
 }
-
-#define EXPECT_REFUSAL(field, value, result, words) \
-  do {                                              \
-    ncclDevCommRequirements_t odd = defaults;       \
-    odd.lsaBarrierCount = 4;                        \
-    odd.field = (value);                            \
-    expect_refusal(self, &odd, result, words);      \
-  } while (0)
 
 static void expect_creation(const struct rank* self) {
   ncclDevCommRequirements_t requirements = defaults;
@@ -42,13 +28,12 @@ static void expect_creation(const struct rank* self) {
 }
 
 static void ask_for_missing_features(struct rank* self) {
+  const ncclDevCommRequirements_t usual = four_barriers();
   EXPECT_REFUSAL(barrierCount, 1, ncclInvalidArgument, "barrierCount is 1, which needs GIN");
   EXPECT_REFUSAL(railGinBarrierCount, 1, ncclInvalidArgument, "railGinBarrierCount");
   EXPECT_REFUSAL(worldGinBarrierCount, 1, ncclInvalidArgument, "worldGinBarrierCount");
   EXPECT_REFUSAL(ginSignalCount, 1, ncclInvalidArgument, "ginSignalCount");
   EXPECT_REFUSAL(ginCounterCount, 1, ncclInvalidArgument, "ginCounterCount");
-  EXPECT_REFUSAL(ginConnectionType, NCCL_GIN_CONNECTION_RAIL, ncclInvalidArgument, "ginConnectionType");
-  EXPECT_REFUSAL(ginForceEnable, true, ncclInvalidArgument, "ginForceEnable");
   EXPECT_REFUSAL(lsaMultimem, true, ncclInvalidArgument, "multicast is not available");
   ncclTeamRequirements_t team = {.team = ncclTeamLsa(self->comm), .multimem = true};
   EXPECT_REFUSAL(teamRequirementsList, &team, ncclInvalidArgument, "multicast is not available");
@@ -57,10 +42,13 @@ static void ask_for_missing_features(struct rank* self) {
   expect_creation(self);
 }
 
-TEST("a feature that is not there is refused on all ranks") { run_ranks(2, ask_for_missing_features, NULL); }
+TEST("a feature that is not there, or not turned on, is refused on all ranks") {
+  run_ranks(2, ask_for_missing_features, NULL);
+}
 
 static void ask_wrongly(struct rank* self) {
-  expect_refusal(self, NULL, ncclInvalidArgument, "`requirements` is NULL");
+  const ncclDevCommRequirements_t usual = four_barriers();
+  expect_refusal(self, &usual, NULL, ncclInvalidArgument, "`requirements` is NULL");
   EXPECT_REFUSAL(lsaBarrierCount, -1, ncclInvalidArgument, "lsaBarrierCount is -1");
   EXPECT_REFUSAL(lsaBarrierCount, 8, ncclInvalidUsage, "lsaBarrierCount is 4 on rank 0 and 8 on rank 1");
   ncclDevResourceRequirements_t node = {.bufferSize = 64};
@@ -77,11 +65,14 @@ static void ask_wrongly(struct rank* self) {
 TEST("wrong or unequal requirements are refused on all ranks") { run_ranks(3, ask_wrongly, NULL); }
 
 static void bring_other_versions(struct rank* self) {
-  expect_refusal(self, &(ncclDevCommRequirements_t){0}, ncclInvalidUsage, "version 0, the library 23007");
+  const ncclDevCommRequirements_t usual = four_barriers();
+  expect_refusal(self, &usual, &(ncclDevCommRequirements_t){0}, ncclInvalidUsage, "version 0, the library 23007");
   EXPECT_REFUSAL(version, 22900, ncclInvalidUsage, "version 22900");
   EXPECT_REFUSAL(version, 23100, ncclInvalidUsage, "the library's has version 23007");
   EXPECT_REFUSAL(size, sizeof defaults + 8, ncclInvalidUsage, "bytes");
-  EXPECT_REFUSAL(cclLayoutVersion, 9, ncclInvalidUsage, "layout version 9, and the library version 1");
+  char versions[64];
+  snprintf(versions, sizeof versions, "layout version 99, and the library version %d", CCL_LAYOUT_VERSION);
+  EXPECT_REFUSAL(cclLayoutVersion, 99, ncclInvalidUsage, versions);
   expect_creation(self);
 
   ncclCommProperties_t properties = NCCL_COMM_PROPERTIES_INITIALIZER;

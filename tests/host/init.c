@@ -27,7 +27,8 @@ static void answer_queries(struct rank* self) {
   ncclCommProperties_t properties = NCCL_COMM_PROPERTIES_INITIALIZER;
   EXPECT_OK(ncclCommQueryProperties(self->comm, &properties));
   EXPECT(properties.rank == self->rank && properties.nRanks == self->size && properties.cudaDev == self->device);
-  EXPECT(properties.deviceApiSupport && !properties.multimemSupport && properties.ginType == NCCL_GIN_TYPE_NONE);
+  EXPECT(properties.deviceApiSupport && !properties.multimemSupport);
+  EXPECT_EQ(properties.ginType != NCCL_GIN_TYPE_NONE, CCL_TEST_UCX || team_size == self->size);
   EXPECT_EQ(properties.nLsaTeams, self->size / team_size);
 
   const ncclTeam_t lsa = ncclTeamLsa(self->comm);

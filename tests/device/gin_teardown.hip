@@ -1,0 +1,120 @@
+// Puts that are still queued when their devComm, window or communicator goes.
+#include <utility>
+
+#include "device/gin.hpp"
+
+namespace {
+
+using namespace test;
+
+constexpr size_t kPuts = 40;
+constexpr size_t kPutWords = 12000;
+constexpr size_t kBytes = kPuts * kPutWords * sizeof(uint64_t);
+
+// Rank 0 leaves without a flush. Rank 1 waits.
+__global__ void send_or_receive(gin_rank self, int round) {
+  const ncclCoopCta block;
+  const ncclGin gin{self.comm, 0};
+  if (self.comm.rank == 0) {
+    fill(block, self.source, {0, kPuts * kPutWords}, 0, round);
+    for (size_t i = 0; i < kPuts; ++i) {
+      put_on(self, gin, {i * kPutWords, kPutWords}, ncclGin_SignalInc{0}, ncclGin_CounterInc{0}, block);
+    }
+  } else {
+    EXPECT_ON(self, gin.waitSignal(block, 0, kPuts, 64, cuda::memory_order_acquire, ccl::seconds(30)) == ncclSuccess);
+    EXPECT_ON(self, holds(block, self.target, {0, kPuts * kPutWords}, 0, round));
+  }
+}
+
+__global__ void signal_next(gin_rank self, uint32_t signal) {
+  ncclGin{self.comm, 0}.signal(ncclTeamWorld(self.comm), next(self), ncclGin_SignalInc{signal});
+}
+
+// Signal 1 is sent after signal 0, on another devComm.
+__global__ void expect_only_the_second(gin_rank self) {
+  const ncclGin gin{self.comm, 0};
+  gin.waitSignal(ncclCoopThread{}, 1, 1);
+  EXPECT_ON(self, gin.readSignal(0) == 0);
+}
+
+__global__ void wait_in_vain(gin_rank self, int* begun) {
+  const ncclGin gin{self.comm, 0};
+  ccl::arch::store_relaxed(begun, 1);
+  EXPECT_ON(self, gin.waitSignal(ncclCoopThread{}, 2, 1, 64, cuda::memory_order_acquire, kAmple) == ncclRemoteError);
+}
+
+enum class victim { dev_comm, source, target, communicator };
+
+/// Runs on a communicator of its own, which it may destroy.
+void check_arrival(gin_job& job, victim what) {
+  INFO("victim " << static_cast<int>(what));
+  const ncclDevCommRequirements requirements = gin_requirements();
+  ncclComm_t comms[2];
+  gin_rank views[2] = {job.view(0), job.view(1)};
+  ncclGroupStart();
+  for (int rank = 0; rank < 2; ++rank) ncclCommSplit(job.comm(rank), 0, rank, &comms[rank], nullptr);
+  REQUIRE_OK(ncclGroupEnd());
+  ncclGroupStart();
+  for (int rank = 0; rank < 2; ++rank) {
+    ncclCommWindowRegister(comms[rank], job.source.memory[rank], kBytes, &views[rank].source, 0);
+    ncclCommWindowRegister(comms[rank], job.target.memory[rank], kBytes, &views[rank].target, 0);
+    ncclDevCommCreate(comms[rank], &requirements, &views[rank].comm);
+  }
+  REQUIRE_OK(ncclGroupEnd());
+
+  const int round = static_cast<int>(what);
+  job.launch(0, send_or_receive, 1, 128, views[0], round);
+  job.sync(0);
+  if (what == victim::dev_comm) REQUIRE_OK(ncclDevCommDestroy(comms[0], &views[0].comm));
+  if (what == victim::source) REQUIRE_OK(ncclCommWindowDeregister(comms[0], views[0].source));
+  if (what == victim::target) REQUIRE_OK(ncclCommWindowDeregister(comms[0], views[0].target));
+  if (what == victim::communicator) REQUIRE_OK(ncclCommDestroy(std::exchange(comms[0], nullptr)));
+  job.launch(1, send_or_receive, 1, 128, views[1], round);
+  job.finish();
+
+  ncclResult_t error = ncclInternalError;
+  REQUIRE_OK(ncclCommGetAsyncError(comms[1], &error));
+  REQUIRE(error == ncclSuccess);
+  for (ncclComm_t comm : comms) REQUIRE_OK(ncclCommDestroy(comm));
+}
+
+}  // namespace
+
+TEST_CASE("queued puts arrive although their devComm, window or communicator goes", "[gin]") {
+  for_each_layout({{2, 0}, {2, 1}}, [](layout shape) {
+    gin_job job(shape, kBytes);
+    job.network.scramble(1);
+    for (const victim what : {victim::dev_comm, victim::source, victim::target, victim::communicator}) {
+      check_arrival(job, what);
+    }
+  });
+}
+
+TEST_CASE("a late signal for a destroyed devComm lands nowhere, and stops nothing", "[gin]") {
+  for_each_layout({{2, 1}}, [](layout shape) {
+    gin_job job(shape, 4096);
+    const std::vector<ncclDevComm> old = job.dev_comms;
+    job.network.hold();
+    job.start(0, signal_next, 1, 1, 0);
+    job.finish();
+    REQUIRE_OK(ncclDevCommDestroy(job.comm(1), &old[1]));
+    job.dev_comms = job.make_dev_comms(gin_requirements());
+    job.network.release();
+    job.start(0, signal_next, 1, 1, 1);
+    job.finish();
+    job.start(1, expect_only_the_second, 1, 1);
+    job.finish();
+    REQUIRE(job.async_error(1) == ncclSuccess);
+  });
+}
+
+TEST_CASE("a kernel that waits on the proxy is stopped when its devComm is destroyed", "[gin]") {
+  for_each_layout({{2, 1}}, [](layout shape) {
+    gin_job job(shape, 4096);
+    int* begun = job.make_shared<int>(1);
+    job.start(0, wait_in_vain, 1, 1, begun);
+    REQUIRE(eventually([&] { return peek(begun) != 0; }));
+    REQUIRE_OK(ncclDevCommDestroy(job.comm(0), &job.dev_comms[0]));
+    job.finish();
+  });
+}
