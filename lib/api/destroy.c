@@ -14,6 +14,8 @@ static ncclResult_t retire(void* comm) {
 ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort) {
   if (!comm) return ncclSuccess;
   CCL_TRY(ccl_comm_withdraw(comm, abort));
+  /* The peers hear of it first: the proxy may be stuck in the runtime, behind one of their kernels. */
+  if (abort && comm->proxy) ccl_bootstrap_abort(comm->bootstrap);
   ccl_gin_close(comm);
   ccl_bootstrap_close(comm->bootstrap);
   return comm->entered ? ccl_on_device(comm->device, retire, comm) : retire(comm);

@@ -46,6 +46,9 @@ ncclResult_t ccl_bootstrap_gather_long(struct ccl_bootstrap* bootstrap, const ch
 /* From any thread: stops this rank with `cause`, and the others with its text. */
 void ccl_bootstrap_stop(struct ccl_bootstrap* bootstrap, const struct ccl_error* cause);
 
+/* Tells the others at once what ccl_bootstrap_close would of an owner that is aborting. */
+void ccl_bootstrap_abort(struct ccl_bootstrap* bootstrap);
+
 /* Writes the name, of up to IF_NAMESIZE bytes, of the interface by which this rank reaches the others. */
 ncclResult_t ccl_bootstrap_interface(const struct ccl_bootstrap* bootstrap, char* name);
 

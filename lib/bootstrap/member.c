@@ -107,6 +107,11 @@ void ccl_bootstrap_stop(struct ccl_bootstrap* member, const struct ccl_error* ca
   pthread_mutex_unlock(&member->send_lock);
 }
 
+void ccl_bootstrap_abort(struct ccl_bootstrap* member) {
+  const struct ccl_error cause = ccl_wire_abort(member->self.rank);
+  ccl_bootstrap_stop(member, &cause);
+}
+
 ncclResult_t ccl_bootstrap_interface(const struct ccl_bootstrap* member, char* name) {
   return ccl_address_interface(&member->local, name);
 }

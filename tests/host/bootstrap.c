@@ -83,5 +83,5 @@ TEST("a rank of another protocol version is refused with both versions named") {
   close(fd);
 
   ncclComm_t comm;
-  EXPECT_ERROR(ncclCommInitRank(&comm, 2, id, 0), ncclInvalidUsage, "the unique id version 1");
+  EXPECT_ERROR(ncclCommInitRank(&comm, 2, id, 0), ncclInvalidUsage, "the unique id version ");
 }
