@@ -35,7 +35,7 @@ void run_rank(ncclUniqueId id, int rank, int ranks, size_t* wrong) {
   float* bias = nullptr;
   std::vector<float> host(kCount);
   {
-    const Rank self(id, rank, ranks, kBlocks);
+    const Rank self(id, rank, ranks, lsa_barriers(kBlocks));
     check(ncclMemAlloc(reinterpret_cast<void**>(&data), kBytes));
     check(ncclMemAlloc(reinterpret_cast<void**>(&bias), kBytes));
     for (size_t i = 0; i < kCount; ++i) host[i] = bias_of(i);

@@ -31,7 +31,7 @@ bool run_punctual_rank(int to_peer) {
   ncclUniqueId id;
   check(ncclGetUniqueId(&id));
   if (write(to_peer, &id, sizeof id) != sizeof id) return false;
-  const Rank self(id, 0, 2, 1);
+  const Rank self(id, 0, 2, lsa_barriers(1));
 
   if (try_to_meet(self, ccl::milliseconds(100)) != ncclTimeout) return false;
   cclFailure_t failure;
@@ -47,7 +47,7 @@ bool run_punctual_rank(int to_peer) {
 bool run_late_rank(int from_peer) {
   ncclUniqueId id;
   if (read(from_peer, &id, sizeof id) != sizeof id) return false;
-  const Rank self(id, 1, 2, 1);
+  const Rank self(id, 1, 2, lsa_barriers(1));
   char nudge = 0;  // This rank stays away until rank 0 has given up once.
   return read(from_peer, &nudge, 1) == 1 && try_to_meet(self, ccl::seconds(30)) == ncclSuccess;
 }

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -72,3 +73,33 @@ def run():
         return subprocess.CompletedProcess(words, process.returncode, *output)
 
     return run_command
+
+
+@pytest.fixture(scope="session")
+def ucx(cmake_cache):
+    if cmake_cache["CCL_HAVE_UCX"] != "ON":
+        pytest.skip("this build has no UCX (libucx-dev)")
+
+
+@pytest.fixture(scope="session")
+def mpirun(run, build_dir):
+    """mpirun(example, *options, inside=(), interface="lo", env=None) gives the output of a run that ended well."""
+
+    def run_example(example, *options, inside=(), interface="lo", env=None):
+        program = build_dir / "examples" / example
+        if not program.exists() or not shutil.which("mpirun"):
+            pytest.skip("MPI is not installed")
+        open_mpi = {
+            "OMPI_ALLOW_RUN_AS_ROOT": 1,
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
+            "OMPI_MCA_rmaps_base_oversubscribe": 1,
+            "OMPI_MCA_hwloc_base_binding_policy": "none",
+            "OMPI_MCA_oob_tcp_if_include": interface,
+            "OMPI_MCA_btl_tcp_if_include": interface,
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": "self,tcp",
+            "OMPI_MCA_osc": "^ucx",
+        }
+        return run(*inside, "mpirun", *options, program, env=open_mpi | (env or {}), check=True).stdout
+
+    return run_example

@@ -1,7 +1,6 @@
 """Each example prints what its opening comment says, and nothing else."""
 
 import re
-import shutil
 
 import pytest
 
@@ -23,20 +22,47 @@ def test_fused_all_reduce_with_other_rank_counts(run, build_dir, ranks):
     assert "every sum is exact" in run(build_dir / "examples/fused_all_reduce", ranks, check=True).stdout
 
 
-def test_barrier_under_mpirun(run, build_dir, source_dir):
-    program = build_dir / "examples/barrier_mpi"
-    if not program.exists() or not shutil.which("mpirun"):
-        pytest.skip("MPI is not installed")
-    open_mpi = {
-        "OMPI_ALLOW_RUN_AS_ROOT": 1,
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
-        "OMPI_MCA_rmaps_base_oversubscribe": 1,
-        "OMPI_MCA_oob_tcp_if_include": "lo",
-        "OMPI_MCA_btl_tcp_if_include": "lo",
-        "OMPI_MCA_pml": "ob1",
-    }
-    output = run("mpirun", "-n", 2, program, env=open_mpi, check=True)
-    assert output.stdout == promised_output(source_dir / "examples/barrier_mpi.hip")
+@pytest.mark.parametrize(("name", "team_size"), [("ring", None), ("ring", 1), ("ring", 2), ("all_to_all", 2)])
+def test_gin_example(run, build_dir, source_dir, request, name, team_size):
+    if team_size:
+        request.getfixturevalue("ucx")
+    output = run(build_dir / "examples" / name, env={"NCCL_LSA_TEAM_SIZE": team_size}, check=True)
+    assert (output.stdout, output.stderr) == (promised_output(source_dir / "examples" / f"{name}.hip"), "")
+
+
+@pytest.mark.parametrize(("ranks", "team_size"), [(1, 1), (3, 3), (2, 1), (4, 1), (6, 3)])
+def test_all_to_all_with_other_teams(run, build_dir, request, ranks, team_size):
+    if team_size < ranks:
+        request.getfixturevalue("ucx")
+    output = run(build_dir / "examples/all_to_all", ranks, env={"NCCL_LSA_TEAM_SIZE": team_size}, check=True)
+    assert output.stdout.splitlines() == [
+        f"rank 0 reaches {team_size} of {ranks} ranks directly",
+        f"{ranks} ranks: every word is exact",
+    ]
+
+
+@pytest.mark.parametrize("arguments", [["0"], ["17"], ["2x"], ["0", "2"], ["2", "2", "id"]], ids=" ".join)
+def test_wrong_arguments_get_the_usage(run, build_dir, tmp_path, arguments):
+    output = run(build_dir / "examples/ring", *arguments, cwd=tmp_path)
+    assert (output.returncode, output.stderr[:6]) == (2, "usage:")
+
+
+def test_rank_0_replaces_no_file_with_its_id(run, build_dir, tmp_path):
+    (tmp_path / "id").write_text("kept")
+    output = run(build_dir / "examples/ring", 0, 1, "id", cwd=tmp_path, env={"LC_ALL": "C"})
+    assert (output.returncode, output.stderr) == (1, "id: File exists\n")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks", "team_size"),
+    [("barrier_mpi", 2, None), ("all_to_all_mpi", 3, 1), ("gin_timeout_mpi", 3, None), ("gin_timeout_mpi", 3, 1)],
+)
+def test_example_under_mpirun(mpirun, source_dir, request, name, ranks, team_size):
+    if team_size:
+        request.getfixturevalue("ucx")
+    output = mpirun(name, "-n", ranks, env={"NCCL_LSA_TEAM_SIZE": team_size})
+    assert output == promised_output(source_dir / "examples" / f"{name}.hip")
 
 
 def test_the_library_prints_only_when_asked(run, build_dir):
