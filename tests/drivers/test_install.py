@@ -106,17 +106,33 @@ def test_cclcxx_passes_on_an_error_with_its_line(prefix, project, run):
     assert "wrong.hip:2" in result.stderr or "wrong.hip(2)" in result.stderr
 
 
-@pytest.mark.parametrize("way", ["find_package", "add_subdirectory"])
-def test_cmake(way, prefix, backend, cmake_cache, build, project, expect_exact_sums):
-    settings = {name: value for name, value in cmake_cache.items() if name.endswith(("C_COMPILER", "CXX_COMPILER"))}
-    if way == "find_package":
-        settings |= {"CMAKE_PREFIX_PATH": prefix}
-    else:
-        settings |= {"CCL_SOURCE": SOURCE, "CCL_BACKEND": backend}
-    build("cmake", "-B", "out", "-G", cmake_cache["CMAKE_GENERATOR"], *(f"-D{n}={v}" for n, v in settings.items()))
-    build("cmake", "--build", "out")
-    assert build(project / "out/version").stdout == "header 23007, library 23007\n"
-    expect_exact_sums(project / "out/all_reduce")
+@pytest.fixture
+def expect_cmake_to_build(cmake_cache, build, project, expect_exact_sums):
+    def check(**settings):
+        settings |= {
+            name: value for name, value in cmake_cache.items() if name.endswith(("C_COMPILER", "CXX_COMPILER"))
+        }
+        build("cmake", "-B", "out", "-G", cmake_cache["CMAKE_GENERATOR"], *(f"-D{n}={v}" for n, v in settings.items()))
+        build("cmake", "--build", "out")
+        assert build(project / "out/version").stdout == "header 23007, library 23007\n"
+        expect_exact_sums(project / "out/all_reduce")
+
+    return check
+
+
+def test_cmake_find_package(expect_cmake_to_build, prefix):
+    expect_cmake_to_build(CMAKE_PREFIX_PATH=prefix)
+
+
+def test_cmake_add_subdirectory_without_ucx(expect_cmake_to_build, backend, build_dir, project, run):
+    expect_cmake_to_build(CCL_SOURCE=SOURCE, CCL_BACKEND=backend, CCL_UCX="OFF")
+
+    [library] = project.glob("out/**/libccl_host.so")
+    ring, settings = build_dir / "examples/ring", {"LD_LIBRARY_PATH": library.parent}
+    assert run(ring, 2, env=settings, check=True).stdout == "2 ranks: every part went round\n"
+    refused = run(ring, 2, env=settings | {"NCCL_LSA_TEAM_SIZE": 1})
+    assert refused.returncode == 1
+    assert "install libucx-dev" in refused.stderr
 
 
 def test_nccl_home(kernel_compiler, backend, cmake_cache, prefix, build, project, expect_exact_sums):

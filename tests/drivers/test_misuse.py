@@ -9,8 +9,20 @@ from cpu_toolchain import COMPILE_FLAGS, LAUNCHER, link_flags, need
     [
         ("index", "block 4, thread 0: an LSA barrier's index is 4, but must be at least 0 and below 4"),
         ("peer", "an LSA peer is 2, but must be at least 0 and below 2"),
+        ("pair-index", "a pair's index is 3, but must be at least 0 and below 3"),
+        ("pair-peer", "a pair's peer is 2, but must be at least 0 and below 2"),
         ("window", "the window is null"),
         ("offset", "at offset 1029 run past LSA rank 0's window of 1028 bytes"),
+        ("gin-unasked", "needs a ginConnectionType"),
+        ("gin-peer", "a team's peer is 2, but must be at least 0 and below 2"),
+        ("gin-remote-signal", "a GIN signal is 5, but must be at least 0 and below 5"),
+        ("gin-local-signal", "a GIN signal is 5, but must be at least 0 and below 5"),
+        ("gin-counter", "a GIN counter is 6, but must be at least 0 and below 6"),
+        ("gin-barrier", "a GIN barrier's index is 7, but must be at least 0 and below 7"),
+        ("gin-destination", "8 bytes at offset 1021 run past LSA rank 1's window of 1028 bytes"),
+        ("gin-source", "8 bytes at offset 1022 run past LSA rank 1's window of 1028 bytes"),
+        ("gin-window-signal", "a window signal's offset modulo 8 is 1"),
+        ("gin-bits", "a width in bits, less 1, is 64"),
     ],
 )
 def test_a_checked_kernel_names_the_value_and_its_limit(run, build_dir, mistake, words):

@@ -31,6 +31,11 @@ TAGGED_TYPES = [
     "ncclCoopAny",
     "ncclLsaBarrierSession<int>*",
     "ncclLLA2ASession<int>*",
+    "ncclGin",
+    "ncclGinBarrierHandle",
+    "ncclGinBarrierSession<int>*",
+    "ncclBarrierSession<int>*",
+    "ncclGin_SignalInc",
 ]
 
 
@@ -78,6 +83,14 @@ def test_library_needs_neither_nccl_nor_nvidia_driver(library, symbols, run):
     assert [name for name in symbols("--dynamic", "--undefined-only", library) if name.startswith("nccl")] == []
 
 
+@pytest.mark.usefixtures("ucx")
+@pytest.mark.parametrize(("team_size", "loaded"), [(2, set()), (1, {"libucp", "libucm"})])
+def test_ucx_is_loaded_only_between_teams(team_size, loaded, build_dir, run):
+    # Loading it patches the C library's mmap, and takes over signals.
+    log = run(build_dir / "examples/ring", 2, env={"NCCL_LSA_TEAM_SIZE": team_size, "LD_DEBUG": "files"}, check=True)
+    assert set(re.findall(r"calling init: \S*/(libuc[pm])\.so", log.stderr)) == loaded
+
+
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_public_types_are_tagged_in_mangled_names(compiler, tmp_path, run, symbols):
     functions = "".join(f"void takes_{number:02}({name}) {{}}\n" for number, name in enumerate(TAGGED_TYPES))
@@ -85,7 +98,9 @@ def test_public_types_are_tagged_in_mangled_names(compiler, tmp_path, run, symbo
     run([*Toolchain("cpu", compiler).command(), "-c", "tags.cpp"], cwd=tmp_path, check=True)
 
     mangled = sorted(name for name in symbols("--defined-only", tmp_path / "tags.o") if "takes_" in name)
-    assert [name for name, symbol in zip(TAGGED_TYPES, mangled, strict=True) if "B3ccl" not in symbol] == []
+    assert [
+        name for name, symbol in zip(TAGGED_TYPES, mangled, strict=True) if not re.search("B3ccl|7ccl_abi", symbol)
+    ] == []
 
 
 @pytest.mark.parametrize("first", ["ccl", "nccl"])

@@ -23,6 +23,46 @@ __global__ void reach(ncclDevComm comm, ncclWindow_t window, int peer, size_t of
   *static_cast<char*>(ncclGetLsaPointer(window, offset, peer)) = 1;
 }
 
+__global__ void signal_once(ncclDevComm comm, cclPairHandle handle, uint32_t index, int peer) {
+  ccl::signal(ncclCoopCta{}, ccl::pair{comm, ncclTeamLsa(comm), handle, index, peer});
+}
+
+// Every value is the last one allowed, until a mistake takes it further.
+struct gin_values {
+  int peer = 1;
+  ncclGinSignal_t remote_signal = 4;
+  ncclGinSignal_t local_signal = 4;
+  ncclGinCounter_t counter = 5;
+  uint32_t barrier = 6;
+  size_t to = kBytes - 8;
+  size_t from = kBytes - 8;
+  size_t window_signal = 8;
+  int bits = 64;
+};
+
+__global__ void use_gin(ncclDevComm comm, ncclWindow_t window, gin_values values) {
+  const ncclGin gin{comm, 0};
+  const ncclGinBarrierSession<ncclCoopCta> barrier{ncclCoopCta{}, gin, ncclTeamTagWorld{}, values.barrier};
+  gin.put(ncclTeamWorld(comm), values.peer, window, values.to, window, values.from, 8,
+          ncclGin_SignalInc{values.remote_signal}, ncclGin_CounterInc{values.counter});
+  gin.signal(ncclTeamWorld(comm), 0, ncclGin_VASignalInc{window, values.window_signal});
+  gin.waitSignal(ncclCoopCta{}, values.local_signal, 0, values.bits);
+}
+
+gin_values gin_values_for(const std::string& mistake) {
+  gin_values values;
+  values.peer += mistake == "gin-peer";
+  values.remote_signal += mistake == "gin-remote-signal";
+  values.local_signal += mistake == "gin-local-signal";
+  values.counter += mistake == "gin-counter";
+  values.barrier += mistake == "gin-barrier";
+  values.to += mistake == "gin-destination";
+  values.from += 2 * (mistake == "gin-source");
+  values.window_signal += mistake == "gin-window-signal";
+  values.bits += mistake == "gin-bits";
+  return values;
+}
+
 // Readers touch the old values, all waves write, and each thread then reads what another wave of the peer wrote.
 __global__ void hand_over(ncclDevComm comm, ncclSymPtr<int> cells, cuda::memory_order order, int rounds) {
   const ncclCoopCta block;
@@ -53,6 +93,16 @@ int main(int argc, char** argv) {
   void* memory[2];
   ncclDevCommRequirements requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
   requirements.lsaBarrierCount = 4;
+  if (mistake != "gin-unasked") {
+    requirements.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
+    requirements.ginSignalCount = 5;
+    requirements.ginCounterCount = 6;
+    requirements.worldGinBarrierCount = 7;
+  }
+  cclPairHandle pairs;
+  ncclDevResourceRequirements node;
+  check(cclPairCreateRequirement({2, 0, 1}, 3, &pairs, &node));
+  requirements.resourceRequirementsList = &node;
   check(ncclCommInitAll(comms, 2, devices));
   check(ncclGroupStart());
   for (int rank = 0; rank < 2; ++rank) {
@@ -78,6 +128,9 @@ int main(int argc, char** argv) {
     check(hipMemcpy(&stale, static_cast<char*>(memory[1]) + kBytes - sizeof stale, sizeof stale, hipMemcpyDefault));
     std::printf("%d stale words\n", stale);
   } else {
+    signal_once<<<1, 1, 0, streams[1]>>>(dev_comms[1], pairs, mistake == "pair-index" ? 3 : 2,
+                                         mistake == "pair-peer" ? 2 : 0);
+    use_gin<<<1, 1, 0, streams[1]>>>(dev_comms[1], windows[1], gin_values_for(mistake));
     reach<<<mistake == "index" ? 5 : 4, 1, 0, streams[1]>>>(dev_comms[1], mistake == "window" ? nullptr : windows[1],
                                                             mistake == "peer" ? 2 : 0,
                                                             mistake == "offset" ? kBytes + 1 : kBytes - 1);
