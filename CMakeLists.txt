@@ -3,7 +3,7 @@ project(ccl VERSION 0.1.0 DESCRIPTION "Communication from inside GPU kernels" LA
 
 set(CCL_BACKEND auto CACHE STRING "Who supplies HIP: auto, hip, cuda or cpu")
 set_property(CACHE CCL_BACKEND PROPERTY STRINGS auto hip cuda cpu)
-set(CCL_UCX AUTO CACHE STRING "Link UCX, which carries GIN between LSA teams: AUTO, ON or OFF")
+set(CCL_UCX AUTO CACHE STRING "Use UCX, which carries GIN between LSA teams: AUTO, ON or OFF")
 set_property(CACHE CCL_UCX PROPERTY STRINGS AUTO ON OFF)
 set(CCL_SANITIZE "" CACHE STRING "Sanitizers for the cpu backend: thread, or address,undefined")
 option(CCL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
