@@ -76,7 +76,7 @@ def hold(stack: contextlib.ExitStack, command: list[str]) -> int:
 def add_host(stack: contextlib.ExitStack, switch: Namespace, number: int) -> Host:
     # UCX lists interfaces in /sys, and shares memory with whoever has the same IPC and PID namespaces.
     spaces = ["--net", "--mount", "--ipc", "--uts"]
-    start = f"mount -t sysfs sysfs /sys; echo host{number} >/proc/sys/kernel/hostname; echo; exec cat"
+    start = f"mount -t sysfs sysfs /sys; hostname host{number}; echo; exec cat"
     pid = hold(stack, [*switch.enter, "unshare", *spaces, "--pid", "--kill-child", "--mount-proc", "sh", "-ec", start])
     enter = ["nsenter", f"--target={pid}", *spaces, f"--pid=/proc/{pid}/ns/pid_for_children"]
     host = Host(switch.enter + enter, f"192.0.2.{number + 1}", f"port{number}", enter)

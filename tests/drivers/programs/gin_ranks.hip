@@ -204,7 +204,7 @@ __global__ void count_rounds_in_step(ncclDevComm comm, Kind kind, int rounds, nc
   Word count = 0;
   with_barrier(gin, kind, ccl::seconds(30), [&](auto sync) {
     for (int round = 0; round < rounds; ++round) {
-      const ncclSymPtr<Word> note = notes + round % 2;
+      const ncclSymPtr<Word> note = notes + round;
       gin.putValue(world, right_of(world), note, word_of(world.rank, round, 0), ncclGin_None{}, ncclCoopCta{});
       if (sync() != ncclSuccess) return;
       count += *note.localPtr() == word_of(left_of(world), round, 0);
@@ -271,7 +271,7 @@ bool late_rank(ncclUniqueId id, int rank, int ranks) {
   constexpr int kRounds = 1000;
   const BarrierRank me(id, rank, ranks);
   for (const Kind kind : {Kind::gin, Kind::world}) {
-    const Buffer<Word> notes(me.self, Words(2));
+    const Buffer<Word> notes(me.self, Words(kRounds));
     if (rank != 1) {
       REQUIRE(me.syncs_give(ncclTimeout, kind, 2, ccl::milliseconds(20)));
       REQUIRE(me.syncs_give(ncclTimeout, kind, 1, ccl::milliseconds(20)));
