@@ -99,6 +99,7 @@ def mpirun(run, build_dir):
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "self,tcp",
             "OMPI_MCA_osc": "^ucx",
+            "ASAN_OPTIONS": "detect_leaks=0",  # Open MPI leaks.
         }
         return run(*inside, "mpirun", *options, program, env=open_mpi | (env or {}), check=True).stdout
 
