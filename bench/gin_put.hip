@@ -163,7 +163,8 @@ timing time_puts(stage& on, const std::string& name, const traffic& load) {
   static uint64_t launches = 0;
   const ranks& job = job_for(on, load.route);
   const bool both_ways = load.kernel == ping_pong;
-  return on.sample(load.route == path::proxy ? 10'000 : 3000, both_ways ? 4 : 8 * kSlots, [&](int rounds) {
+  const double target = (load.route == path::proxy ? 10000.0 : 3000.0) / load.puts;  // A round has several puts.
+  return on.sample(target, both_ways ? 4 : 8 * kSlots, [&](int rounds) {
     const size_t words = std::min(rounds, both_ways ? 1 : kSlots) * load.puts * load.bytes_a_put / sizeof(uint64_t);
     const dim3 grid(std::clamp<size_t>(words / 16384, 1, 64));
     const uint64_t seed = 2 * ++launches;

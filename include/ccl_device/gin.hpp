@@ -190,28 +190,39 @@ class CCL_ABI ncclGin_BackendMask {
   template <class Coop>
   CCL_DEVICE void waitSignalMeetShadow(Coop coop, ncclGinSignal_t index, int bits = 64,
                                        order ordering = kAcquire) const {
+    waitSignalMeetShadow(coop, index, bits, ordering, ccl::budget::unlimited());
+  }
+  template <class Coop>
+  CCL_DEVICE ncclResult_t waitSignalMeetShadow(Coop coop, ncclGinSignal_t index, int bits, order ordering,
+                                               ccl::budget timeout) const {
     coop.sync();
-    ccl::detail::wait_as_one<false>(coop, [&] {
-      return for_signal(index, shadow_value(index), bits, ordering).run(context(), ccl::budget::unlimited());
-    });
+    return ccl::detail::wait_as_one<true>(
+        coop, [&] { return for_signal(index, shadow_value(index), bits, ordering).run(context(), timeout); });
   }
 
   /// Waits until the signal is `leastDelta` past its shadow, and moves the shadow up to it. Every thread gets the old
-  /// shadow and the gain, which is 0 if a stop ended the wait.
+  /// shadow and the gain, which is 0 if the wait fails.
   template <class Coop, class Uint>
   CCL_DEVICE void waitSignalFollowShadow(Coop coop, ncclGinSignal_t index, Uint leastDelta, Uint* before, Uint* delta,
                                          int bits = 64, order ordering = kAcquire) const {
+    waitSignalFollowShadow(coop, index, leastDelta, before, delta, bits, ordering, ccl::budget::unlimited());
+  }
+  template <class Coop, class Uint>
+  CCL_DEVICE ncclResult_t waitSignalFollowShadow(Coop coop, ncclGinSignal_t index, Uint leastDelta, Uint* before,
+                                                 Uint* delta, int bits, order ordering, ccl::budget timeout) const {
     ccl::arch::line shadows = {};
     coop.sync();
-    if (coop.thread_rank() == 0) {
+    const ncclResult_t result = ccl::detail::wait_as_one<true>(coop, [&] {
       shadows.low = shadows.high = shadow_value(index);
       ccl::detail::tally_wait until = for_signal(index, shadows.low + leastDelta, bits, ordering);
-      if (until.run(context(), ccl::budget::unlimited()) == ncclSuccess) shadows.high = until.seen;
-      ccl::arch::store_relaxed(context().shadow(index), shadows.high);
-    }
-    shadows = ncclCoopBcast(coop, shadows, 0);
+      const ncclResult_t outcome = until.run(context(), timeout);
+      if (outcome == ncclSuccess) ccl::arch::store_relaxed(context().shadow(index), shadows.high = until.seen);
+      return outcome;
+    });
+    shadows = ncclCoopBcast(coop, shadows, 0, false);
     *before = static_cast<Uint>(ccl::detail::low_bits(shadows.low, bits));
     *delta = static_cast<Uint>(ccl::detail::low_bits(shadows.high - shadows.low, bits));
+    return result;
   }
 
  private:

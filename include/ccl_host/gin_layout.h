@@ -111,7 +111,9 @@ struct cclGinPort {
   /** Written by kernels. */
   uint32_t porter;
   uint32_t unused2[31];
-  uint64_t parcels[CCL_GIN_PARCELS][sizeof(struct cclGinParcel) / sizeof(uint32_t)];
+  /** Each two words of a parcel have a cache line to themselves: a GPU's reads of one line of host memory take turns.
+   */
+  uint64_t parcels[CCL_GIN_PARCELS][sizeof(struct cclGinParcel) / sizeof(uint64_t)][CCL_LINE_BYTES / sizeof(uint64_t)];
 };
 
 /** What the proxy knows of a barrier's members in other LSA teams. In pinned memory, and followed by `rounds`. */

@@ -53,7 +53,7 @@ static struct {
 } streams[CCL_MAX_DEVICES];
 
 /* On AMD each priority has its own hardware queues, so the highest never sits behind a user's kernel. */
-static ncclResult_t create_stream(hipStream_t* stream) {
+ncclResult_t ccl_stream_create(hipStream_t* stream) {
   int lowest;
   int highest;
   CCL_TRY(CCL_HIP(hipDeviceGetStreamPriorityRange(&lowest, &highest)));
@@ -64,7 +64,7 @@ ncclResult_t ccl_stream_hold(hipStream_t* stream) {
   int device;
   CCL_TRY(ccl_current_device(&device));
   pthread_mutex_lock(&streams_lock);
-  const ncclResult_t result = streams[device].holders == 0 ? create_stream(&streams[device].stream) : ncclSuccess;
+  const ncclResult_t result = streams[device].holders == 0 ? ccl_stream_create(&streams[device].stream) : ncclSuccess;
   if (result == ncclSuccess) streams[device].holders++;
   *stream = streams[device].stream;
   pthread_mutex_unlock(&streams_lock);

@@ -20,10 +20,10 @@ ncclResult_t ccl_on_device(int device, ncclResult_t (*work)(void*), void* argume
 /* The same on the caller's current device. */
 ncclResult_t ccl_on_current_device(ncclResult_t (*work)(void*), void* argument);
 
-/*
- * The library's one stream on the current device, which lives while anyone holds it. It is non-blocking, so work on
- * it passes kernels that spin on a peer. One is enough, and each more would take a hardware queue from the user.
- */
+/* A stream on the current device. It is non-blocking, so work on it passes kernels that spin on a peer. */
+ncclResult_t ccl_stream_create(hipStream_t* stream);
+
+/* The one such stream that set-up calls share, which lives while anyone holds it. Each takes a queue from the user. */
 ncclResult_t ccl_stream_hold(hipStream_t* stream);
 void ccl_stream_drop(void);
 

@@ -22,9 +22,9 @@ static void write_parcel(const struct gin_lane* lane, uint32_t place, uint32_t s
                          const struct cclGinParcel* parcel) {
   uint32_t halves[sizeof *parcel / sizeof(uint32_t)];
   memcpy(halves, parcel, sizeof halves);
-  uint64_t* words = lane->port->parcels[CCL_PORTER_LANDED(place) % CCL_GIN_PARCELS];
+  const uint32_t slot = CCL_PORTER_LANDED(place) % CCL_GIN_PARCELS;
   for (size_t i = 0; i < sizeof halves / sizeof halves[0]; i++) {
-    __atomic_store_n(words + i, (uint64_t)state << 32 | halves[i], __ATOMIC_RELEASE);
+    __atomic_store_n(&lane->port->parcels[slot][i / 2][i % 2], (uint64_t)state << 32 | halves[i], __ATOMIC_RELEASE);
   }
 }
 

@@ -21,7 +21,9 @@ enum gin_message_kind {
   /* The sender is destroying its communicator. `sequence` says how many arrivals it has sent. */
   GIN_BYE,
   /* They have all come. */
-  GIN_BYE_ANSWER
+  GIN_BYE_ANSWER,
+  /* Its data are several messages that have none of their own. On TCP each send costs a system call. */
+  GIN_BUNDLE
 };
 
 enum {
@@ -31,7 +33,8 @@ enum {
   /* Larger puts and gets are cut into pieces. */
   GIN_PIECE_BYTES = 512 << 10,
   /* Larger pieces stay with their sender until the target has room for them. */
-  GIN_EAGER_BYTES = 8 << 10
+  GIN_EAGER_BYTES = 8 << 10,
+  GIN_BUNDLE_MESSAGES = 32
 };
 
 struct gin_put {

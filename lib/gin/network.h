@@ -36,7 +36,7 @@ const void* ccl_network_address(const struct ccl_network* network, size_t* bytes
 /* Takes over a malloc'd array of all ranks' addresses, `step` bytes apart. Connections open at their first use. */
 void ccl_network_introduce(struct ccl_network* network, char* addresses, size_t step);
 
-/* Copies `header`. `sent` follows, perhaps before this returns, unless `token` is NULL. */
+/* Copies `header`. With a `token`, `sent` follows, perhaps before this returns; with NULL, the data are copied too. */
 void ccl_network_send(struct ccl_network* network, int rank, const struct gin_message* header, const void* data,
                       size_t bytes, void* token);
 
@@ -50,8 +50,8 @@ bool ccl_network_progress(struct ccl_network* network);
 /* Whether every send has left this rank. */
 bool ccl_network_is_drained(const struct ccl_network* network);
 
-/* Sleeps until there may be progress to make, or a wake, or for `nanoseconds` if that is not negative. */
-void ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds);
+/* Sleeps until there may be progress to make, or a wake. Returns true if `nanoseconds`, unless negative, pass first. */
+bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds);
 void ccl_network_wake(struct ccl_network* network);
 
 /* Cuts all connections, and frees. Sends and fetches that are under way end, with their handlers. NULL is ignored. */

@@ -22,6 +22,8 @@ struct ccl_network {
   ucp_context_h context;
   ucp_worker_h worker;
   int events;
+  /* Whether nothing has happened since the worker was armed, so that it need not be armed again. */
+  bool is_armed;
   ucp_address_t* address;
   size_t address_bytes;
   char* addresses;
@@ -38,6 +40,7 @@ struct operation {
   struct connection* connection;
   void* token;
   struct gin_message header;
+  char data[];
 };
 
 #define CCL_UCX(call) ucx_result((call), #call)
@@ -78,10 +81,8 @@ static ucs_status_t on_message(void* argument, const void* header, size_t header
   return offered && kept ? UCS_INPROGRESS : UCS_OK;
 }
 
-/* A default of ours, which the user's own UCX_<name> overrides. */
-static ucs_status_t suggest(ucp_config_t* config, const char* name, const char* value) {
-  char variable[64];
-  snprintf(variable, sizeof variable, "UCX_%s", name);
+/* A default of ours, which the user's own `variable` overrides. */
+static ucs_status_t suggest(ucp_config_t* config, const char* variable, const char* name, const char* value) {
   return getenv(variable) ? UCS_OK : ucx.ucp_config_modify(config, name, value);
 }
 
@@ -98,16 +99,21 @@ static ucs_status_t choose_devices(ucp_config_t* config, const char* interface) 
     }
   }
   globfree(&ports);
-  return suggest(config, "NET_DEVICES", devices);
+  return suggest(config, "UCX_NET_DEVICES", "NET_DEVICES", devices);
 }
 
 static ncclResult_t configure(ucp_config_t* config, const char* interface) {
   CCL_TRY(CCL_UCX(choose_devices(config, interface)));
   /* Only host memory is sent, and a transport for GPU memory would open a context on device 0. A full /dev/shm, as
    * containers have, kills the process that touches a POSIX segment. */
-  CCL_TRY(CCL_UCX(suggest(config, "TLS", "^posix,cuda,rocm")));
-  /* Without this, connections that report their failures may not use shared memory. */
-  return CCL_UCX(suggest(config, "MM_ERROR_HANDLING", "y"));
+  CCL_TRY(CCL_UCX(suggest(config, "UCX_TLS", "TLS", "^posix,cuda,rocm")));
+
+  /* These only tune, so a release of UCX may lack them. The first sends a piece in one system call instead of eight.
+   * Without the others, connections that report their failures neither share memory nor read another process's. */
+  suggest(config, "UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "528K");
+  suggest(config, "UCX_MM_ERROR_HANDLING", "MM_ERROR_HANDLING", "y");
+  suggest(config, "UCX_CMA_MEMORY_INVALIDATE", "MEMORY_INVALIDATE", "y");
+  return ncclSuccess;
 }
 
 static ncclResult_t start(struct ccl_network* network, const char* interface) {
@@ -193,15 +199,17 @@ static void on_sent(void* request, ucs_status_t status, void* argument) {
 void ccl_network_send(struct ccl_network* network, int rank, const struct gin_message* header, const void* data,
                       size_t bytes, void* token) {
   ccl_ucx_is_quiet = true;
+  network->is_armed = false;
   struct connection* connection = &network->connections[rank];
   if (!connection->endpoint && !connection->failed) connect_to(network, rank);
-  struct operation* send = connection->failed ? NULL : malloc(sizeof *send);
+  struct operation* send = connection->failed ? NULL : malloc(sizeof *send + (token ? 0 : bytes));
   if (!send) {
     fail(connection, UCS_ERR_NO_MEMORY);
     if (token) network->handlers.sent(network->handlers.owner, token);
     return;
   }
   *send = (struct operation){network, connection, token, *header};
+  if (!token && bytes > 0) data = memcpy(send->data, data, bytes);
   network->sends++;
   const ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                                                    UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
@@ -231,6 +239,7 @@ void ccl_network_fetch(struct ccl_network* network, void* offer, void* into, siz
     return;
   }
   *fetch = (struct operation){.network = network, .token = token};
+  network->is_armed = false;
   network->fetches++;
   const ucp_request_param_t how = {
       .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
@@ -241,20 +250,25 @@ void ccl_network_fetch(struct ccl_network* network, void* offer, void* into, siz
   if (!UCS_PTR_IS_PTR(request)) on_fetched(NULL, UCS_PTR_STATUS(request), bytes, fetch);
 }
 
-void ccl_network_decline(struct ccl_network* network, void* offer) { ucx.ucp_am_data_release(network->worker, offer); }
+void ccl_network_decline(struct ccl_network* network, void* offer) {
+  network->is_armed = false;
+  ucx.ucp_am_data_release(network->worker, offer);
+}
 
 bool ccl_network_progress(struct ccl_network* network) {
   ccl_ucx_is_quiet = true;
+  network->is_armed = false;
   return ucx.ucp_worker_progress(network->worker) > 0;
 }
 
 bool ccl_network_is_drained(const struct ccl_network* network) { return network->sends == 0; }
 
-void ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds) {
-  if (ucx.ucp_worker_arm(network->worker) != UCS_OK) return;
+bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds) {
+  if (!network->is_armed && ucx.ucp_worker_arm(network->worker) != UCS_OK) return false;
   struct pollfd events = {.fd = network->events, .events = POLLIN};
   const struct timespec limit = {nanoseconds / 1000000000, nanoseconds % 1000000000};
-  ppoll(&events, 1, nanoseconds < 0 ? NULL : &limit, NULL);
+  network->is_armed = ppoll(&events, 1, nanoseconds < 0 ? NULL : &limit, NULL) == 0;
+  return network->is_armed;
 }
 
 void ccl_network_wake(struct ccl_network* network) { ucx.ucp_worker_signal(network->worker); }

@@ -34,6 +34,17 @@ void gin_peer_number(struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_
   make_busy(proxy, peer);
 }
 
+static void empty_outbox(struct ccl_proxy* proxy, struct gin_peer* peer) {
+  const int count = peer->outbox_count;
+  if (count == 0) return;
+  peer->outbox_count = 0;
+  struct gin_message header = peer->outbox[count - 1];
+  header.acknowledged = peer->told = peer->applied;
+  if (count > 1) header.kind = GIN_BUNDLE;
+  ccl_network_send(proxy->network, peer->rank, &header, peer->outbox, count > 1 ? (size_t)count * sizeof header : 0,
+                   NULL);
+}
+
 void gin_peer_send(struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_message* header,
                    struct gin_buffer* buffer) {
   if (peer->has_left && header->kind != GIN_BYE && header->kind != GIN_BYE_ANSWER) {
@@ -43,9 +54,14 @@ void gin_peer_send(struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_me
   memcpy(header->secret, proxy->secret, sizeof header->secret);
   header->sender = proxy->comm->rank;
   header->acknowledged = peer->told = peer->applied;
+  if (buffer) {
+    ccl_network_send(proxy->network, peer->rank, header, buffer->bytes, header->bytes, buffer);
+    return;
+  }
   peer->arrivals_sent += header->kind == GIN_ARRIVAL;
-  ccl_network_send(proxy->network, peer->rank, header, buffer ? buffer->bytes : NULL, buffer ? header->bytes : 0,
-                   buffer);
+  peer->outbox[peer->outbox_count++] = *header;
+  make_busy(proxy, peer);
+  if (peer->outbox_count == GIN_BUNDLE_MESSAGES) empty_outbox(proxy, peer);
 }
 
 void gin_peer_applied(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gin_message* header) {
@@ -92,16 +108,8 @@ static bool hold(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gi
   return true;
 }
 
-static bool on_received(void* owner, const struct gin_message* header, const void* data, size_t bytes, void* offer) {
-  struct ccl_proxy* proxy = owner;
-  const bool stranger = ((header->secret[0] ^ proxy->secret[0]) | (header->secret[1] ^ proxy->secret[1])) != 0;
-  if (stranger || proxy->quitting || proxy->comm->stopped || header->sender < 0 ||
-      header->sender >= proxy->comm->nranks) {
-    return false;
-  }
-  struct gin_peer* peer = gin_peer_of(proxy, header->sender);
-  if (!peer) return false;
-  take_acknowledgement(proxy, peer, header->acknowledged);
+static bool take(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gin_message* header, const void* data,
+                 size_t bytes, void* offer) {
   switch (header->kind) {
     case GIN_PUT:
     case GIN_GET:
@@ -117,6 +125,26 @@ static bool on_received(void* owner, const struct gin_message* header, const voi
       break;
     case GIN_BYE_ANSWER: peer->knows_we_leave = true; break;
     default: break;
+  }
+  return false;
+}
+
+static bool on_received(void* owner, const struct gin_message* header, const void* data, size_t bytes, void* offer) {
+  struct ccl_proxy* proxy = owner;
+  const bool stranger = ((header->secret[0] ^ proxy->secret[0]) | (header->secret[1] ^ proxy->secret[1])) != 0;
+  if (stranger || proxy->quitting || proxy->comm->stopped || header->sender < 0 ||
+      header->sender >= proxy->comm->nranks) {
+    return false;
+  }
+  struct gin_peer* peer = gin_peer_of(proxy, header->sender);
+  if (!peer) return false;
+  take_acknowledgement(proxy, peer, header->acknowledged);
+  if (header->kind != GIN_BUNDLE) return take(proxy, peer, header, data, bytes, offer);
+  struct gin_message part;
+  for (size_t at = 0; data && at + sizeof part <= bytes; at += sizeof part) {
+    memcpy(&part, (const char*)data + at, sizeof part);
+    part.sender = header->sender;
+    take(proxy, peer, &part, NULL, 0, NULL);
   }
   return false;
 }
@@ -190,6 +218,7 @@ void gin_peers_attend(struct ccl_proxy* proxy) {
       }
       watch(proxy, peer);
     }
+    empty_outbox(proxy, peer);
     const bool awaited = peer->has_left ? peer->is_owed_farewell && !peer->failure : peer->failure || owes_answer(peer);
     if (awaited || peer->told != peer->applied || peer->early[peer->begun % GIN_CREDITS]) continue;
     LIST_REMOVE(peer, link);
@@ -202,6 +231,7 @@ void gin_peers_take_leave(struct ccl_proxy* proxy) {
     struct gin_peer* peer = proxy->peers[rank];
     if (!peer || (peer->has_left && !peer->is_owed_farewell)) continue;
     gin_peer_send(proxy, peer, &(struct gin_message){.kind = GIN_BYE, .sequence = peer->arrivals_sent}, NULL);
+    empty_outbox(proxy, peer);
   }
 }
 

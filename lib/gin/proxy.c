@@ -14,7 +14,7 @@
  * A kernel cannot wake a thread, so the proxy has to look. It spins for a while after any work, and then naps for a
  * fixed share of the time that it has been idle. That delays a request by at most that share, and the longest nap.
  */
-enum { SPIN_NS = 1000 * 1000, IDLE_PER_NAP = 16, LONGEST_NAP_NS = 4 * 1000 * 1000 };
+enum { SPIN_NS = 1000 * 1000, IDLE_PER_NAP = 16, LONGEST_NAP_NS = 10 * 1000 * 1000 };
 
 /* How long copies may show no progress before the proxy asks whether the device has failed. */
 enum { DEVICE_CHECK_NS = 100 * 1000 * 1000 };
@@ -92,25 +92,26 @@ static bool work(struct ccl_proxy* proxy) {
   return moved;
 }
 
-static void rest(struct ccl_proxy* proxy) {
+/* Returns whether the network is known to have nothing new. */
+static bool rest(struct ccl_proxy* proxy) {
   const int64_t idle = proxy->now - proxy->moved_at;
   if (idle < SPIN_NS) {
     if (idle >= CCL_PROXY_YIELDS_AFTER_NS) sched_yield();
-    return;
+    return false;
   }
   const bool stopped = proxy->comm->stopped;
   if (!stopped && idle > DEVICE_CHECK_NS) gin_succeeds(proxy, gin_staging_check(proxy->staging));
   const bool has_duties =
       !LIST_EMPTY(&proxy->services) || !LIST_EMPTY(&proxy->busy_peers) || proxy->under_way[0] + proxy->under_way[1] > 0;
   const int64_t nap = idle / IDLE_PER_NAP < LONGEST_NAP_NS ? idle / IDLE_PER_NAP : LONGEST_NAP_NS;
-  ccl_network_sleep(proxy->network, proxy->errand || (has_duties && !stopped) ? nap : -1);
+  return ccl_network_sleep(proxy->network, proxy->errand || (has_duties && !stopped) ? nap : -1);
 }
 
 static ncclResult_t serve(void* argument) {
   struct ccl_proxy* proxy = argument;
-  while (!proxy->quitting) {
+  for (bool is_quiet = false; !proxy->quitting;) {
     proxy->now = ccl_now_ns();
-    bool moved = ccl_network_progress(proxy->network);
+    bool moved = !is_quiet && ccl_network_progress(proxy->network);
     if (!proxy->comm->stopped) moved |= work(proxy);
     bool (*const errand)(struct ccl_proxy*, void*) = proxy->errand;
     if (errand && errand(proxy, proxy->errand_argument)) {
@@ -118,11 +119,8 @@ static ncclResult_t serve(void* argument) {
       sem_post(&proxy->errand_done);
       moved = true;
     }
-    if (moved) {
-      proxy->moved_at = proxy->now;
-    } else {
-      rest(proxy);
-    }
+    if (moved) proxy->moved_at = proxy->now;
+    is_quiet = !moved && rest(proxy);
   }
   return ncclSuccess;
 }

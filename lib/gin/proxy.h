@@ -108,6 +108,10 @@ struct gin_peer {
   bool is_applied[GIN_CREDITS];
   int gets_owed;
 
+  /* Messages without data, which leave together at the end of a turn. */
+  struct gin_message outbox[GIN_BUNDLE_MESSAGES];
+  int outbox_count;
+
   /* A farewell is answered once the arrivals that were sent before it have come. */
   uint32_t arrivals_sent;
   uint32_t arrivals_received;

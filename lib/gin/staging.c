@@ -34,10 +34,10 @@ ncclResult_t gin_staging_open(struct gin_staging** opened) {
   struct gin_staging* staging = calloc(1, sizeof *staging);
   if (!staging) return ccl_fail_memory("the proxy's buffers");
   staging->retiree.release = release;
-  const ncclResult_t held = ccl_stream_hold(&staging->stream);
-  if (held != ncclSuccess) {
+  const ncclResult_t created = ccl_stream_create(&staging->stream);
+  if (created != ncclSuccess) {
     free(staging);
-    return held;
+    return created;
   }
   *opened = staging;
   CCL_TRY(CCL_HIP(hipHostMalloc((void**)&staging->words, STAGING_BYTES, CCL_PINNED_FLAGS)));
@@ -48,7 +48,7 @@ ncclResult_t gin_staging_open(struct gin_staging** opened) {
 
 void gin_staging_close(struct gin_staging* staging, int device) {
   ccl_hip_ok(hipStreamSynchronize(staging->stream));
-  ccl_stream_drop();
+  ccl_hip_ok(hipStreamDestroy(staging->stream));
   ccl_retire(device, &staging->retiree, STAGING_BYTES);
 }
 

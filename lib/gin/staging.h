@@ -22,6 +22,7 @@ SLIST_HEAD(gin_pool, gin_buffer);
 
 struct gin_staging {
   struct ccl_retiree retiree;
+  /* Its own: the one for set-up also runs kernels, which a full GPU holds up. */
   hipStream_t stream;
   /* In pinned memory, before the buffers. */
   struct gin_staging_words {

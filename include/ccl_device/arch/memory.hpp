@@ -14,7 +14,7 @@
 //   load_line(p), store_line(p, line)    16 relaxed bytes, of which each half arrives whole.
 //   load_line_fenced(p), store_line_fenced(p, line)    The same, ordered as load_fenced and store_fenced are.
 //   fetch_add_fenced(p, v) Adds to 8 bytes of any device's memory, ordered as store_fenced is. Returns the old value.
-//   fence_device()         fence_release() for readers on the caller's device.
+//   fence_device()         fence_release() for stores to the memory of the caller's own device.
 //   fetch_or(p, v), compare_exchange(p, expected, v)    On memory of the caller's own device; the second acquires.
 //   in_global_memory(p)    Returns p, and tells the compiler where it points.
 //   kLaunchOrdersPeers     Whether the start and end of a kernel release and acquire at system scope.

@@ -32,16 +32,16 @@ CCL_DEVICE ncclResult_t wait_as_one(Coop coop, Wait wait) {
 /// device memory has changed since the last call.
 template <class Ready>
 CCL_DEVICE bool await(gin_context context, budget timeout, Ready ready) {
-  constexpr uint32_t kPollsPerApplication = 16;
+  constexpr uint32_t kPollsPerApplication = 4;
   deadline patience(timeout);
   if (!context.has_proxy()) return patience.poll(context.comm, [&] { return ready(true); });
 
   gin_porter porter(context);
   uint32_t polls = 0;
   const bool came = patience.poll(context.comm, [&] {
-    const gin_porter::slot seen = porter.look();
+    const gin_porter::slot seen = porter.look(polls % kPollsPerApplication == 0);
     if (ready(true) || (porter.land(seen) && ready(false))) return true;
-    if (!porter.is_present() && polls % kPollsPerApplication == 0) porter.apply();
+    porter.apply(seen);
     if (++polls % kPollsPerClosureCheck == 0) context.notice_closure();
     return false;
   });

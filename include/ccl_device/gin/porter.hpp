@@ -25,6 +25,7 @@ class gin_porter {
  public:
   struct slot {
     arch::line lines[4];
+    uint32_t last_state;
   };
 
   /// Lanes that wait together leave the loop one by one, and one that has left could not serve the others.
@@ -33,25 +34,28 @@ class gin_porter {
 
   CCL_DEVICE bool is_present() const { return state_ != 0; }
 
-  /// Takes the post, if it is free.
-  CCL_DEVICE void apply() {
-    if (!eligible_) return;
-    uint32_t* lock = &context_.state()->porter;
-    const uint32_t last = arch::load_relaxed(lock);
-    const uint32_t next = last + CCL_PORTER_TENURE + CCL_PORTER_PRESENT;
-    if ((last & CCL_PORTER_PRESENT) != 0 || !arch::compare_exchange(lock, last, next)) return;
-    state_ = next;
-    arch::store_fenced(&context_.port()->porter, state_);
+  /// What a porter needs from host memory: its next parcel or, if it `applies`, the state of the last one. This is
+  /// apart from `apply` and `land`, so that the caller's own reads share the trip.
+  CCL_DEVICE slot look(bool applies) const {
+    slot seen = {};
+    seen.last_state = CCL_PORTER_PRESENT;
+    if (is_present()) {
+      const auto& parts = context_.port()->parcels[CCL_PORTER_LANDED(state_) % CCL_GIN_PARCELS];
+      for (int i = 0; i < 4; ++i) seen.lines[i] = arch::load_line_fenced(reinterpret_cast<const arch::line*>(parts[i]));
+    } else if (applies && eligible_) {
+      seen.last_state = arch::load_fenced(&context_.port()->porter);
+    }
+    return seen;
   }
 
-  /// Apart from `land`, so that the caller's own reads of host memory share the trip.
-  CCL_DEVICE slot look() const {
-    slot seen = {};
-    if (!is_present()) return seen;
-    const auto* from =
-        reinterpret_cast<const arch::line*>(context_.port()->parcels[CCL_PORTER_LANDED(state_) % CCL_GIN_PARCELS]);
-    for (int i = 0; i < 4; ++i) seen.lines[i] = arch::load_line_fenced(from + i);
-    return seen;
+  /// Takes the post, if it is free. The last porter's farewell has been seen in host memory, and so cannot overtake
+  /// this one's word there. That spares porters a fence as they leave.
+  CCL_DEVICE void apply(const slot& seen) {
+    if ((seen.last_state & CCL_PORTER_PRESENT) != 0) return;
+    const uint32_t next = seen.last_state + CCL_PORTER_TENURE + CCL_PORTER_PRESENT;
+    if (!arch::compare_exchange(&context_.state()->porter, seen.last_state, next)) return;
+    state_ = next;
+    arch::store_fenced(&context_.port()->porter, state_);
   }
 
   /// Lands the parcel in `seen`, if that holds a whole one for this porter.
@@ -68,7 +72,7 @@ class gin_porter {
 
     arch::fence_acquire();  // The signal also vouches for the puts that the proxy has landed itself.
     store_bytes(reinterpret_cast<char*>(parcel.address), parcel.value, parcel.bytes);  // NOLINT(*-int-to-ptr)
-    arch::fence_release();
+    arch::fence_device();
     if (parcel.signal != 0) arch::fetch_add_fenced(context_.signal(parcel.signal - 1).direct, parcel.increase);
     state_ = CCL_PORTER_ADVANCE(state_, 1);
     arch::store_fenced(&context_.port()->porter, state_);
@@ -79,7 +83,6 @@ class gin_porter {
     if (!is_present()) return;
     const uint32_t gone = state_ - CCL_PORTER_PRESENT;
     arch::store_fenced(&context_.port()->porter, gone);
-    arch::fence_device();  // The next porter's word must not be overtaken by this one.
     arch::store_fenced(&context_.state()->porter, gone);
     state_ = 0;
   }

@@ -45,14 +45,17 @@ class gin_route {
   template <class Coop>
   CCL_DEVICE void put(Coop coop, window_place to, window_place from, size_t bytes, const gin_signal& signal,
                       uint32_t counter, bool released) const {
+    const bool is_inline = bytes <= CCL_GIN_INLINE_BYTES;
     const char* source = bytes > 0 ? local(from, bytes) : nullptr;
     arch::settle_stores();
     coop.sync();
     if (is_direct()) {
-      if (bytes > 0) copy(coop, remote(to, bytes), source, bytes);
-      if (coop.thread_rank() == 0) conclude_directly(signal, counter);
+      if (!is_inline) copy(coop, remote(to, bytes), source, bytes);
+      if (coop.thread_rank() == 0) {
+        if (is_inline) store_directly(to, load_bytes(source, bytes), static_cast<uint32_t>(bytes));
+        conclude_directly(signal, counter);
+      }
     } else if (coop.thread_rank() == 0) {
-      const bool is_inline = bytes <= CCL_GIN_INLINE_BYTES;
       cclGinLetter letter = address(is_inline ? CCL_GIN_PUT_INLINE : CCL_GIN_PUT, to, bytes, signal);
       letter.counter = counter;
       if (counter != 0) context_.counter(counter - 1);  // Checks it.
@@ -76,8 +79,7 @@ class gin_route {
     coop.sync();
     if (coop.thread_rank() == 0) {
       if (is_direct()) {
-        if (bytes > 0) store_bytes(remote(to, bytes), value, bytes);
-        arch::settle_stores();
+        store_directly(to, value, bytes);
         conclude_directly(signal, 0);
       } else {
         cclGinLetter letter = address(CCL_GIN_PUT_INLINE, to, bytes, signal);
@@ -133,6 +135,11 @@ class gin_route {
     dda::copy(coop, from, to, bytes);
     arch::settle_stores();
     coop.sync();
+  }
+
+  CCL_DEVICE void store_directly(window_place to, uint64_t value, uint32_t bytes) const {
+    if (bytes > 0) store_bytes(remote(to, bytes), value, bytes);
+    arch::settle_stores();
   }
 
   CCL_DEVICE cclGinLetter address(cclGinLetterKind kind, window_place place, size_t bytes,

@@ -64,10 +64,8 @@ CCL_DEVICE T load_fenced(const T* word) {
 
 CCL_DEVICE void fence_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
 
-CCL_DEVICE void fence_device() {
-  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
-  settle_stores();
-}
+// The copy engines and peers do not read through this device's L2.
+CCL_DEVICE void fence_device() { fence_release(); }
 
 CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) {
   __hip_atomic_store(global_address(word), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);

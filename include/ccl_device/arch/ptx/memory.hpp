@@ -56,6 +56,7 @@ CCL_DEVICE T load_fenced(const T* word) {
 }
 #endif
 
+// Everyone reads this device's memory through its L2.
 CCL_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) {
@@ -94,7 +95,7 @@ CCL_DEVICE void store_line(line* to, line value) {
   asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
 }
 
-// Where fence_acquire does nothing, the caller's next fence_release acquires too.
+// Where fence_acquire does nothing, the caller's next fence acquires too.
 CCL_DEVICE line load_line_fenced(const line* from) { return load_line(from); }
 CCL_DEVICE void store_line_fenced(line* to, line value) { store_line(to, value); }
 
