@@ -132,7 +132,7 @@ static ncclResult_t settle(struct ccl_bootstrap* child, const struct application
     if (all[i].color == mine->color) all[nranks++] = all[i];
   }
   qsort(all, (size_t)nranks, sizeof *all, by_key);
-  child->addresses = calloc((size_t)count, sizeof *child->addresses);
+  child->addresses = calloc((unsigned)count, sizeof *child->addresses);
   if (!child->addresses) return ccl_fail_memory("the ranks' addresses");
   for (int rank = 0; rank < nranks; rank++) {
     child->addresses[rank] = all[rank].address;

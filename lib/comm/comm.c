@@ -116,6 +116,8 @@ void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause) {
   pthread_mutex_lock(&comm->status_lock);
   const bool first = !comm->stopped;
   if (first) {
+    comm->stop_cause = *cause;
+    comm->stop_is_news = !comm->aborting;
     comm->async_error = ccl_error_make(cause->result, "the communicator is stopped: %s", cause->text);
     comm->async_error_is_result = false;
   }

@@ -51,6 +51,9 @@ struct ncclComm {
   atomic_bool finalized;
   atomic_bool aborting;
   atomic_bool stopped;
+  /* Fixed once `stopped` is set. A cause is news to peers unless it is this rank's own abort. */
+  struct ccl_error stop_cause;
+  bool stop_is_news;
   /* The word in pinned memory that kernels read. */
   _Atomic(uint32_t*) stop_word;
 

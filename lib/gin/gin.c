@@ -7,8 +7,8 @@
 #include "base/system.h"
 #include "gin/proxy.h"
 
-/* How long a leaving rank waits for its peers' proxies to take its last messages. */
-enum { FAREWELL_NS = 1000 * 1000 * 1000 };
+/* How long a leaving rank waits for its peers' proxies to take its last messages; and how long after a stop. */
+enum { FAREWELL_NS = 1000 * 1000 * 1000, LAST_WORDS_NS = 50 * 1000 * 1000 };
 
 static bool quit(struct ccl_proxy* proxy, void* unused) {
   (void)unused;
@@ -189,10 +189,20 @@ static bool take_leave(struct ccl_proxy* proxy, void* argument) {
   return gin_peers_have_answered(proxy) || proxy->now - *began_at > FAREWELL_NS;
 }
 
+static bool tell_stop(struct ccl_proxy* proxy, void* argument) {
+  int64_t* began_at = argument;
+  if (*began_at == 0) {
+    *began_at = proxy->moved_at = proxy->now;
+    gin_peers_tell_stop(proxy);
+  }
+  return ccl_network_is_drained(proxy->network) || proxy->now - *began_at > LAST_WORDS_NS;
+}
+
 void ccl_gin_close(ncclComm_t comm) {
   if (!comm->proxy) return;
   ccl_gin_settle(comm);
   gin_proxy_errand(comm->proxy, take_leave, &(int64_t){0});
+  if (comm->stopped && comm->stop_is_news) gin_proxy_errand(comm->proxy, tell_stop, &(int64_t){0});
   ccl_on_device(comm->device, destroy, comm->proxy);
   comm->proxy = NULL;
 }

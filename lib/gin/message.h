@@ -22,6 +22,8 @@ enum gin_message_kind {
   GIN_BYE,
   /* They have all come. */
   GIN_BYE_ANSWER,
+  /* The sender is leaving a stopped communicator. Its data are the struct ccl_error that says why. */
+  GIN_STOP,
   /* Its data are several messages that have none of their own. On TCP each send costs a system call. */
   GIN_BUNDLE
 };

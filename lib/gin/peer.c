@@ -34,12 +34,18 @@ void gin_peer_number(struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_
   make_busy(proxy, peer);
 }
 
+static void sign(const struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_message* header) {
+  memcpy(header->secret, proxy->secret, sizeof header->secret);
+  header->sender = proxy->comm->rank;
+  header->acknowledged = peer->told = peer->applied;
+}
+
 static void empty_outbox(struct ccl_proxy* proxy, struct gin_peer* peer) {
   const int count = peer->outbox_count;
   if (count == 0) return;
   peer->outbox_count = 0;
   struct gin_message header = peer->outbox[count - 1];
-  header.acknowledged = peer->told = peer->applied;
+  sign(proxy, peer, &header);
   if (count > 1) header.kind = GIN_BUNDLE;
   ccl_network_send(proxy->network, peer->rank, &header, peer->outbox, count > 1 ? (size_t)count * sizeof header : 0,
                    NULL);
@@ -51,9 +57,7 @@ void gin_peer_send(struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_me
     gin_staging_give_back(buffer);
     return;
   }
-  memcpy(header->secret, proxy->secret, sizeof header->secret);
-  header->sender = proxy->comm->rank;
-  header->acknowledged = peer->told = peer->applied;
+  sign(proxy, peer, header);
   if (buffer) {
     ccl_network_send(proxy->network, peer->rank, header, buffer->bytes, header->bytes, buffer);
     return;
@@ -122,6 +126,12 @@ static bool take(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gi
       peer->has_left = peer->is_owed_farewell = true;
       peer->arrivals_due = header->sequence;
       make_busy(proxy, peer);
+      break;
+    case GIN_STOP:
+      if (data && bytes == sizeof(struct ccl_error)) {
+        gin_halt(proxy, ncclRemoteError, "%.*s", (int)sizeof proxy->comm->stop_cause.text - 1,
+                 (const char*)data + offsetof(struct ccl_error, text));
+      }
       break;
     case GIN_BYE_ANSWER: peer->knows_we_leave = true; break;
     default: break;
@@ -232,6 +242,16 @@ void gin_peers_take_leave(struct ccl_proxy* proxy) {
     if (!peer || (peer->has_left && !peer->is_owed_farewell)) continue;
     gin_peer_send(proxy, peer, &(struct gin_message){.kind = GIN_BYE, .sequence = peer->arrivals_sent}, NULL);
     empty_outbox(proxy, peer);
+  }
+}
+
+void gin_peers_tell_stop(struct ccl_proxy* proxy) {
+  for (int rank = 0; rank < proxy->comm->nranks; rank++) {
+    struct gin_peer* peer = proxy->peers[rank];
+    if (!peer || peer->has_left) continue;
+    struct gin_message header = {.kind = GIN_STOP};
+    sign(proxy, peer, &header);
+    ccl_network_send(proxy->network, rank, &header, &proxy->comm->stop_cause, sizeof(struct ccl_error), NULL);
   }
 }
 

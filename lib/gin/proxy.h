@@ -223,6 +223,9 @@ struct ccl_network_handlers gin_peers_handlers(struct ccl_proxy* proxy);
 void gin_peers_take_leave(struct ccl_proxy* proxy);
 bool gin_peers_have_answered(const struct ccl_proxy* proxy);
 
+/* If the bootstrap's hub is what was lost, peers would otherwise blame this rank for leaving. */
+void gin_peers_tell_stop(struct ccl_proxy* proxy);
+
 /* Frees the messages that have not begun. The network must still be open. */
 void gin_peers_discard(struct ccl_proxy* proxy);
 

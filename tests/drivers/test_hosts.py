@@ -178,5 +178,4 @@ def test_a_cut_link_ends_the_kernels_and_each_side_names_the_other(start_on_host
     network.cut(network.hosts[cut])
     blamed = blamed_ranks(job.finish())
     assert blamed.pop(cut) != cut
-    # With rank 0 gone nobody passes the news on, so the second to notice may name the first, which has left.
-    assert blamed in ([[0, 0], [0, 1], [2, 0]] if cut == 0 else [[cut, cut]])
+    assert blamed == [cut, cut]
