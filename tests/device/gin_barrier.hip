@@ -155,26 +155,35 @@ __global__ void use_all_pools(gin_rank self) {
   EXPECT_ON(self, gin.readSignal(threadIdx.x % kSignals) == 0 && gin.readCounter(threadIdx.x % kCounters) == 0);
 }
 
-struct barriers {
-  gin_job job;
-  attendance* present;
-  ncclGinBarrierHandle three_ranks = {};
-  ncclGinBarrierHandle rail = {};
-  ncclLsaBarrierHandle lsa = {};
+/// The handles come out alike on all ranks.
+struct custom_barriers {
+  ncclGinBarrierHandle three_ranks;
+  ncclGinBarrierHandle rail;
+  ncclLsaBarrierHandle lsa;
+  ncclDevResourceRequirements nodes[3];
 
-  explicit barriers(layout shape)
-      : job(shape, kWindowWords * sizeof(uint64_t)), present(job.make_shared<attendance>(1)) {
-    fill_sources(job, {0, kWindowWords}, 0);
-    ncclDevResourceRequirements nodes[3];
-    const ncclComm_t comm = job.comm(1);
+  ncclDevResourceRequirements* request(ncclComm_t comm) {
     REQUIRE_OK(ncclGinBarrierCreateRequirement(comm, {3, 0, 1}, kBlocks, &three_ranks, &nodes[0]));
     REQUIRE_OK(ncclGinBarrierCreateRequirement(comm, ncclTeamRail(comm), kBlocks, &rail, &nodes[1]));
     REQUIRE_OK(ncclLsaBarrierCreateRequirement(ncclTeamLsa(comm), kBlocks, &lsa, &nodes[2]));
     nodes[0].next = &nodes[1];
     nodes[1].next = &nodes[2];
-    ncclDevCommRequirements requirements = gin_requirements();
-    requirements.resourceRequirementsList = nodes;
-    job.renew(requirements);
+    return nodes;
+  }
+};
+
+struct barriers {
+  gin_job job;
+  attendance* present;
+  custom_barriers custom = {};
+  int start = 0;
+
+  explicit barriers(layout shape)
+      : job(shape, kWindowWords * sizeof(uint64_t)), present(job.make_shared<attendance>(1)) {
+    fill_sources(job, {0, kWindowWords}, 0);
+    std::vector<custom_barriers> asked(job.size());
+    job.renew([&](int rank) { return asked[rank].request(job.comm(rank)); });
+    custom = asked[0];
   }
 
   /// Gives all ranks one round to go on from, which no word in the windows is stamped with.
@@ -193,8 +202,9 @@ struct barriers {
 
   void run_every_form(ncclGinFenceLevel fence, int rounds) {
     for (const over team : {over::world, over::rail, over::custom}) {
-      for (const bool all_contexts : {false, true}) run<gin_barrier>({team, all_contexts, three_ranks}, fence, rounds);
-      run<world_barrier>({team, false, rail, lsa}, fence, rounds);
+      for (const bool all_contexts : {false, true})
+        run<gin_barrier>({team, all_contexts, custom.three_ranks}, fence, rounds);
+      run<world_barrier>({team, false, custom.rail, custom.lsa}, fence, rounds);
     }
   }
 
@@ -219,8 +229,6 @@ struct barriers {
     }
     for (hipGraphExec_t each : replays) REQUIRE_OK(hipGraphExecDestroy(each));
   }
-
-  int start = 0;
 };
 
 }  // namespace
@@ -229,7 +237,7 @@ TEST_CASE("GIN barriers and world barriers meet their members, and order what th
   for_each_layout({{4, 0}, {4, 1}, kMixed, kUneven}, [](layout shape) {
     barriers ranks(shape);
     ranks.job.run(use_all_pools, 4, 32);
-    ranks.job.run(exchange_without_sessions, kBlocks, 64, barrier_form{over::custom, false, ranks.three_ranks},
+    ranks.job.run(exchange_without_sessions, kBlocks, 64, barrier_form{over::custom, false, ranks.custom.three_ranks},
                   ranks.present);
     *ranks.present = {};
     ranks.job.run(interleave_parts, kBlocks, 64, ranks.present);

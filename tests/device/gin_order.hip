@@ -228,7 +228,7 @@ TEST_CASE("signals publish, counters and flushes free, and gets land", "[gin]") 
       fill_sources(job, {0, kSliceWords}, 10 + round);
       job.run(read_gets, 1, 256, how, 10 + round);
     }
-    check_completion_without_calls(job);
+    if (!CCL_TEST_TSAN) check_completion_without_calls(job);  // It has to read what is still landing.
     REQUIRE((job.network.overtakes() > 0) == shape.uses_proxy());
   });
 }

@@ -110,7 +110,8 @@ __global__ void count_and_reset(gin_rank self) {
   const ncclGin gin{self.comm, 1};
   for (int pass = 0; pass < 2; ++pass) {
     // A put of no bytes acts all the same.
-    if (threadIdx.x < 19) put_on(self, gin, {0, threadIdx.x % 3}, ncclGin_SignalInc{4}, ncclGin_CounterInc{2});
+    if (threadIdx.x < 19)
+      put_on(self, gin, {threadIdx.x * size_t{2}, threadIdx.x % 3}, ncclGin_SignalInc{4}, ncclGin_CounterInc{2});
     gin.waitCounter(block, 2, 19);
     gin.waitSignal(block, 4, 19);
     EXPECT_ON(self, gin.readCounter(2) == 19 && gin.readCounter(2, 4, kAcquire) == 3 && gin.readSignal(4) == 19);
@@ -194,9 +195,8 @@ void check_listed_indices(gin_job& job) {
   ncclGinSignal_t signal = 0;
   ncclGinCounter_t counter = 0;
   ncclDevResourceRequirements node{nullptr, 0, 0, nullptr, 2, 2, &signal, &counter};
-  ncclDevCommRequirements requirements = gin_requirements();
-  requirements.resourceRequirementsList = &node;
-  job.renew(requirements);
+  ncclDevResourceRequirements without_outputs{nullptr, 0, 0, nullptr, 2, 2, nullptr, nullptr};
+  job.renew([&](int rank) { return rank == 0 ? &node : &without_outputs; });
   job.run(use_listed_indices, 1, 32, signal, counter);
   job.run(audit_each_context, 1, job.dev_comms[0].ginContextCount, 0);
 }

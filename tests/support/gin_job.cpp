@@ -66,10 +66,23 @@ gin_job::gin_job(layout shape, size_t window_bytes)
 }
 
 void gin_job::renew(const ncclDevCommRequirements& requirements) {
+  renew_each(std::vector<ncclDevCommRequirements>(size(), requirements));
+}
+
+void gin_job::renew(const std::function<ncclDevResourceRequirements*(int)>& list_of) {
+  std::vector<ncclDevCommRequirements> requirements(size(), gin_requirements());
+  for (int rank = 0; rank < size(); ++rank) requirements[rank].resourceRequirementsList = list_of(rank);
+  renew_each(requirements);
+}
+
+void gin_job::renew_each(const std::vector<ncclDevCommRequirements>& requirements) {
   for (size_t rank = 0; rank < dev_comms.size(); ++rank) {
     REQUIRE_OK(ncclDevCommDestroy(comm(static_cast<int>(rank)), &dev_comms[rank]));
   }
-  dev_comms = make_dev_comms(requirements);
+  dev_comms.resize(size());
+  ncclGroupStart();
+  for (int rank = 0; rank < size(); ++rank) ncclDevCommCreate(comm(rank), &requirements[rank], &dev_comms[rank]);
+  REQUIRE_OK(ncclGroupEnd());
   for (int rank = 0; rank < size(); ++rank) {
     select(rank);
     REQUIRE_OK(hipMemsetAsync(target.memory[rank], kPoison, window_bytes_, stream(rank)));

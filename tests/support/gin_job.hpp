@@ -67,6 +67,9 @@ class gin_job : private team_setting, public job {
   /// Replaces the devComms, poisons `target` and zeroes `words`.
   void renew(const ncclDevCommRequirements& requirements = gin_requirements());
 
+  /// The same with the usual requirements and, for each rank, the list that `list_of(rank)` gives.
+  void renew(const std::function<ncclDevResourceRequirements*(int)>& list_of);
+
   /// Registers memory that exists: `bytes` at `memory[rank]`.
   window register_window(const std::vector<char*>& memory, size_t bytes, int flags = NCCL_WIN_DEFAULT) const;
 
@@ -98,6 +101,8 @@ class gin_job : private team_setting, public job {
   test::network network;
 
  private:
+  void renew_each(const std::vector<ncclDevCommRequirements>& requirements);
+
   size_t window_bytes_;
   int* failed_lines_;
 };

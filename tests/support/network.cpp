@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <list>
 #include <map>
 #include <mutex>
@@ -36,6 +37,13 @@ std::mutex lock;
 std::condition_variable changed;
 behaviour now;
 int paused = 0;
+/// For each of UCX's workers, what ends its sleep.
+std::map<const void*, std::function<void()>> alarms;
+
+#if CCL_TEST_TSAN
+// UCX's hooks hide mmap and munmap from TSan, which then takes the next use of an address for a race.
+const int hooks_are_off = setenv("UCX_MEM_EVENTS", "no", 0);
+#endif
 
 }  // namespace
 
@@ -73,6 +81,7 @@ void network::release() {
 void network::pause_proxies(int count) {
   std::unique_lock<std::mutex> guard(lock);
   now.pauses = true;
+  for (const auto& [worker, wake] : alarms) wake();
   REQUIRE(changed.wait_for(guard, std::chrono::seconds(30), [&] { return paused == count; }));
 }
 
@@ -97,16 +106,14 @@ bool network::altered() const {
 
 #if CCL_TEST_UCX
 
-// UCX's own function of that name.
-#define REAL(function) real<function>(#function)
+// UCX's own function of that name. This program does not link UCX: the library loads it.
+#define REAL(function)                                                                            \
+  [] {                                                                                            \
+    static const auto found = reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function)); \
+    return found;                                                                                 \
+  }()
 
 namespace {
-
-template <auto Function>
-decltype(Function) real(const char* name) {
-  static const auto found = reinterpret_cast<decltype(Function)>(dlsym(RTLD_NEXT, name));
-  return found;
-}
 
 /// A send, or the fetch of a large payload, that UCX has not been told of yet.
 struct operation {
@@ -154,6 +161,21 @@ void start(const operation& due) {
 }
 
 }  // namespace
+
+ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t* params, ucp_worker_h* worker_p) {
+  const ucs_status_t status = REAL(ucp_worker_create)(context, params, worker_p);
+  const std::lock_guard<std::mutex> guard(lock);
+  if (status == UCS_OK) alarms[*worker_p] = [worker = *worker_p] { REAL(ucp_worker_signal)(worker); };
+  return status;
+}
+
+void ucp_worker_destroy(ucp_worker_h worker) {
+  {
+    const std::lock_guard<std::mutex> guard(lock);
+    alarms.erase(worker);
+  }
+  REAL(ucp_worker_destroy)(worker);
+}
 
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params, ucp_ep_h* ep_p) {
   const ucs_status_t status = REAL(ucp_ep_create)(worker, params, ep_p);
