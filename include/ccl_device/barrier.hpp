@@ -14,23 +14,28 @@ inline namespace ccl_abi {
 ///           failed. The record names the ranks that are absent from that stage: a rail peer may itself be waiting.
 template <class Coop>
 class ncclBarrierSession {
+  struct stages {
+    bool inner;
+    bool outer;
+  };
+
  public:
   CCL_DEVICE ncclBarrierSession(Coop coop, ncclTeamTagWorld, ccl::detail::gin_scope gin, uint32_t index,
                                 bool /*multimem*/ = false)
-      : ncclBarrierSession(coop, gin, index, true, true) {}
+      : ncclBarrierSession(coop, gin, index, stages{true, true}) {}
 
   /// One stage alone.
   CCL_DEVICE ncclBarrierSession(Coop coop, ncclTeamTagLsa, const ncclDevComm& comm, uint32_t index,
                                 bool /*multimem*/ = false)
-      : ncclBarrierSession(coop, ncclGinAllContexts(comm), index, true, false) {}
+      : ncclBarrierSession(coop, ncclGinAllContexts(comm), index, stages{true, false}) {}
   CCL_DEVICE ncclBarrierSession(Coop coop, ncclTeamTagRail, ccl::detail::gin_scope gin, uint32_t index)
-      : ncclBarrierSession(coop, gin, index, false, true) {}
+      : ncclBarrierSession(coop, gin, index, stages{false, true}) {}
 
   /// `inner`, a part of the LSA team, and then `outer`, each with a handle from its own requirement.
   CCL_DEVICE ncclBarrierSession(Coop coop, ncclTeam inner, ncclTeam outer, ccl::detail::gin_scope gin,
                                 ncclLsaBarrierHandle innerHandle, ncclGinBarrierHandle outerHandle, uint32_t index,
                                 bool /*multimem*/ = false, ncclMultimemHandle = {})
-      : ncclBarrierSession(coop, inner, outer, gin, innerHandle, outerHandle, index, true, true) {}
+      : ncclBarrierSession(stages{true, true}, coop, inner, outer, gin, innerHandle, outerHandle, index) {}
 
   CCL_DEVICE void sync(Coop coop, cuda::memory_order order,
                        ncclGinFenceLevel fence = ncclGinFenceLevel::Put | ncclGinFenceLevel::Get) {
@@ -48,18 +53,17 @@ class ncclBarrierSession {
   CCL_DEVICE ncclGinBarrierSession<Coop>& ginBarrier() { return outer_; }
 
  private:
-  CCL_DEVICE ncclBarrierSession(Coop coop, ccl::detail::gin_scope gin, uint32_t index, bool inner, bool outer)
-      : ncclBarrierSession(coop, ncclTeamLsa(gin.comm), ncclTeamRail(gin.comm), gin, gin.comm.ccl.gin.innerBarrier,
-                           gin.comm.ccl.gin.outerBarrier, index, inner, outer) {}
+  CCL_DEVICE ncclBarrierSession(Coop coop, ccl::detail::gin_scope gin, uint32_t index, stages with)
+      : ncclBarrierSession(with, coop, ncclTeamLsa(gin.comm), ncclTeamRail(gin.comm), gin,
+                           gin.comm.ccl.gin.innerBarrier, gin.comm.ccl.gin.outerBarrier, index) {}
 
-  CCL_DEVICE ncclBarrierSession(Coop coop, ncclTeam inner, ncclTeam outer, ccl::detail::gin_scope gin,
-                                ncclLsaBarrierHandle inner_handle, ncclGinBarrierHandle outer_handle, uint32_t index,
-                                bool with_inner, bool with_outer)
+  CCL_DEVICE ncclBarrierSession(stages with, Coop coop, ncclTeam inner, ncclTeam outer, ccl::detail::gin_scope gin,
+                                ncclLsaBarrierHandle inner_handle, ncclGinBarrierHandle outer_handle, uint32_t index)
       : inner_(coop, gin.comm, inner, inner_handle, index),
         outer_(coop, gin, outer, outer_handle, index),
-        has_gin_(with_outer),
-        meets_outer_(with_outer && (outer.nRanks > 1 || !with_inner)),
-        meets_inner_(with_inner && (inner.nRanks > 1 || !meets_outer_)) {}
+        has_gin_(with.outer),
+        meets_outer_(with.outer && (outer.nRanks > 1 || !with.inner)),
+        meets_inner_(with.inner && (inner.nRanks > 1 || !meets_outer_)) {}
 
   template <bool Timed>
   CCL_DEVICE ncclResult_t run(Coop coop, cuda::memory_order order, ncclGinFenceLevel fence, ccl::budget timeout) {

@@ -29,7 +29,8 @@ class CCL_ABI ncclGin_BackendMask {
                                  ncclGinResourceSharingMode = NCCL_GIN_RESOURCE_SHARING_GPU)
       : comm(dev_comm), contextId(static_cast<uint32_t>(contextIndex)) {
     ccl::detail::check_below("the first context of a devComm that needs a ginConnectionType", 0, comm.ginContextCount);
-    if (CCL_UNLIKELY(contextId >= comm.ginContextCount)) contextId %= comm.ginContextCount;
+    if (CCL_UNLIKELY(contextId >= comm.ginContextCount))
+      contextId = comm.ginContextCount > 0 ? contextId % comm.ginContextCount : 0;
   }
 
   /// Copies `bytes` to member `peer` of `team`, which may be the caller. Any size and alignment will do.

@@ -24,6 +24,10 @@ struct gin_scope {
   CCL_DEVICE gin_scope(const ncclGin_BackendMask<Mask>& gin) : comm(gin.comm), first(gin.contextId), count(1) {}
   CCL_DEVICE gin_scope(ncclGinAllContexts all) : comm(all.comm), first(0), count(all.comm.ginContextCount) {}
   // NOLINTEND(google-explicit-constructor)
+
+  /// For an ncclGin that is written in braces.
+  CCL_DEVICE gin_scope(const ncclDevComm& dev_comm, int context, ncclGinResourceSharingMode mode = {})
+      : gin_scope(ncclGin(dev_comm, context, mode)) {}
 };
 
 /// The members of `team` that are in the caller's LSA team.

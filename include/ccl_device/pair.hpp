@@ -5,8 +5,8 @@
 
 #include <ccl_device/arch/cuda_atomic.hpp>
 #include <ccl_device/coop.hpp>
+#include <ccl_device/coop_wait.hpp>
 #include <ccl_device/failure.hpp>
-#include <ccl_device/gin/await.hpp>
 #include <ccl_device/resource.hpp>
 
 namespace ccl {

@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 struct ccl_ucx ucx;
 _Thread_local bool ccl_ucx_is_quiet;
@@ -23,8 +25,19 @@ static ucs_log_func_rc_t redirect_log(const char* file, unsigned line, const cha
 /* Names are looked up as the linker would, so that a tracing tool can stand in between. */
 #define LOOK_UP(name) &&(*(void**)&ucx.name = dlsym(RTLD_DEFAULT, #name))
 
+/* UCX takes these signals over as it loads. The program gets them back, unless it has asked for UCX's backtraces. */
+static void* open_library(void) {
+  static const int signals[] = {SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGSEGV};
+  enum { COUNT = sizeof signals / sizeof signals[0] };
+  struct sigaction actions[COUNT];
+  for (int i = 0; i < COUNT; i++) sigaction(signals[i], NULL, &actions[i]);
+  void* library = dlopen("libucp.so.0", RTLD_NOW | RTLD_GLOBAL);
+  for (int i = 0; i < COUNT && !getenv("UCX_HANDLE_ERRORS"); i++) sigaction(signals[i], &actions[i], NULL);
+  return library;
+}
+
 static void load(void) {
-  if (dlopen("libucp.so.0", RTLD_NOW | RTLD_GLOBAL) CCL_UCX_FUNCTIONS(LOOK_UP)) {
+  if (open_library() CCL_UCX_FUNCTIONS(LOOK_UP)) {
     ucx.ucs_log_push_handler(redirect_log);
   } else {
     outcome = ccl_error_make(ncclSystemError,

@@ -1,6 +1,6 @@
 /*
- * UCX, loaded when the first proxy starts. Loading it patches the C library's mmap and mremap, and installs signal
- * handlers; a program that stays within one LSA team is spared that, and runs where UCX is not installed.
+ * UCX, loaded when the first proxy starts. Loading it patches the C library's mmap and mremap.
+ * A program that stays within one LSA team is spared that, and runs where UCX is not installed.
  */
 #pragma once
 

@@ -142,11 +142,9 @@ void check_changed_messages(layout shape) {
 }
 
 void check_bad_ranges(layout shape) {
-  const transfer cases[] = {{kLarge / 8, kWindowBytes - kLarge + 8},
-                            {100, 0, kWindowBytes - 8},
-                            {100, kWindowBytes - 8, 0, true},
-                            {100, 0, kWindowBytes - 8, true},
-                            {(size_t{1} << 61) + 1}};
+  const transfer cases[] = {
+      {kLarge / 8, kWindowBytes - kLarge + 8}, {100, 0, kWindowBytes - 8},       {1, 0, kWindowBytes},
+      {100, kWindowBytes - 8, 0, true},        {100, 0, kWindowBytes - 8, true}, {(size_t{1} << 61) + 1}};
   for (const transfer& each : cases) {
     INFO((each.gets ? "a get of " : "a put of ")
          << each.words << " words, remote offset " << each.remote_offset << ", local offset " << each.local_offset);

@@ -153,6 +153,14 @@ __global__ void follow_shadows(gin_rank self) {
   uint32_t low_gain = 0;
   gin.waitSignalFollowShadow(block, 5, 9U, &low_before, &low_gain, 16, kAcquire);
   EXPECT_ON(self, low_before == sum + 7 && low_gain == 9);
+
+  const uint64_t shadow = sum + 7 + 0x10009;
+  EXPECT_ON(self, gin.waitSignalMeetShadow(block, 5, 64, kAcquire, 0) == ncclSuccess);
+  EXPECT_ON(self, gin.waitSignalFollowShadow(block, 5, uint64_t{1}, &before, &gain, 64, kAcquire, 1000) == ncclTimeout);
+  EXPECT_ON(self, before == shadow && gain == 0 && *gin.getSignalShadowPtr(5) == shadow);
+  block.sync();
+  if (threadIdx.x == 0) gin.increaseSignalShadow(5, 1);
+  EXPECT_ON(self, gin.waitSignalMeetShadow(block, 5, 64, kAcquire, 1000) == ncclTimeout);
 }
 
 // A ring with no barrier. The sender runs ahead, and the receiver takes three puts at a time.

@@ -1,4 +1,6 @@
 // Puts that are still queued when their devComm, window or communicator goes.
+#include <csignal>
+
 #include <utility>
 
 #include "device/gin.hpp"
@@ -116,5 +118,20 @@ TEST_CASE("a kernel that waits on the proxy is stopped when its devComm is destr
     REQUIRE(eventually([&] { return peek(begun) != 0; }));
     REQUIRE_OK(ncclDevCommDestroy(job.comm(0), &job.dev_comms[0]));
     job.finish();
+  });
+}
+
+TEST_CASE("a proxy leaves the program's signal handlers in place", "[gin]") {
+  const auto handler_of = [](int signal) {
+    struct sigaction action = {};
+    sigaction(signal, nullptr, &action);
+    return reinterpret_cast<void*>(action.sa_handler);
+  };
+  const void* before[] = {handler_of(SIGSEGV), handler_of(SIGHUP)};
+  for_each_layout({{2, 1}}, [&](layout shape) {
+    gin_job job(shape, 4096);
+    job.renew();
+    REQUIRE(handler_of(SIGSEGV) == before[0]);
+    REQUIRE(handler_of(SIGHUP) == before[1]);
   });
 }

@@ -385,3 +385,18 @@ TEST_CASE("an abort ends a put that a full queue holds back", "[gin]") {
     job.finish();
   });
 }
+
+TEST_CASE("peers hear of an abort while the aborting rank's proxy is stuck", "[gin]") {
+  for_each_layout({{2, 1}}, [](layout shape) {
+    gin_job job(shape, 4096);
+    job.network.pause_proxies(2);
+    std::future<bool> heard = std::async(std::launch::async, [&, comm = job.comm(0)] {
+      bool stopped = false;
+      eventually([&] { return cclCommStopped(comm, &stopped) == ncclSuccess && stopped; });
+      job.network.resume_proxies();
+      return stopped;
+    });
+    job.abort(1);
+    REQUIRE(heard.get());
+  });
+}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <ccl_device/arch/cuda_atomic.hpp>
-#include <ccl_device/coop_bcast.hpp>
+#include <ccl_device/coop_wait.hpp>
 #include <ccl_device/failure.hpp>
 #include <ccl_device/gin/porter.hpp>
 
@@ -10,22 +10,6 @@ namespace ccl::detail {
 
 CCL_DEVICE constexpr bool has_acquire(cuda::memory_order order) {
   return order != cuda::memory_order_relaxed && order != cuda::memory_order_release;
-}
-
-/// Runs `wait()` in the coop's first thread, and synchronizes the coop. If Timed, every thread gets its result.
-template <bool Timed, class Coop, class Wait>
-CCL_DEVICE ncclResult_t wait_as_one(Coop coop, Wait wait) {
-  ncclResult_t result = ncclSuccess;
-  if (coop.thread_rank() == 0) result = wait();
-  if constexpr (!Timed) {
-    coop.sync();
-    return ncclSuccess;
-  } else if constexpr (kVotes<Coop>) {
-    if (!CCL_UNLIKELY(coop.sync_or(result != ncclSuccess))) return ncclSuccess;
-    return coop.sync_or(result == ncclTimeout) ? ncclTimeout : ncclRemoteError;
-  } else {
-    return ncclCoopBcast(coop, result, 0);
-  }
 }
 
 /// Polls `ready(fresh)` as deadline::poll does, and serves as the context's porter meanwhile. With `fresh` false, only

@@ -45,7 +45,8 @@ class gin_route {
   template <class Coop>
   CCL_DEVICE void put(Coop coop, window_place to, window_place from, size_t bytes, const gin_signal& signal,
                       uint32_t counter, bool released) const {
-    const bool is_inline = bytes <= CCL_GIN_INLINE_BYTES;
+    // A source that leaves its window is not read here, but left to the proxy to report.
+    const bool is_inline = bytes == 0 || (bytes <= CCL_GIN_INLINE_BYTES && (is_direct() || holds(from, bytes)));
     const char* source = bytes > 0 ? local(from, bytes) : nullptr;
     arch::settle_stores();
     coop.sync();
@@ -118,6 +119,12 @@ class gin_route {
   CCL_DEVICE static uint32_t id_of(ncclWindow_t window) {
     check_window(window);
     return arch::load_constant(&window->id);
+  }
+
+  CCL_DEVICE bool holds(window_place place, size_t bytes) const {
+    check_window(place.window);
+    const size_t size = arch::load_constant(&place.window->parts[context_.comm.lsaRank].size);
+    return place.offset <= size && bytes <= size - place.offset;
   }
 
   CCL_DEVICE char* local(window_place place, size_t bytes) const {
