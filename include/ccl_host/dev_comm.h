@@ -142,6 +142,8 @@ struct CCL_ABI cclGinShape {
   uint32_t signals;
   uint32_t counters;
   uint32_t queueDepth;
+  /** Room for all arrivals that can be under way, two for each barrier, so that a timed barrier never waits for it. */
+  uint64_t arrivalDepth;
   ncclDevResourceHandle_t contexts;
   size_t contextBytes;
   size_t portBytes;

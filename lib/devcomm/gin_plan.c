@@ -64,6 +64,7 @@ ncclResult_t ccl_plan_check_gin(const ncclDevCommRequirements_t* wanted, const s
 
 static uint64_t place_far(struct ccl_plan* plan, const ncclGinBarrierHandle_t* handle) {
   const uint64_t offset = plan->far_bytes;
+  plan->far_barriers += (uint64_t)handle->nBarriers;
   plan->far_bytes += (size_t)handle->nBarriers * CCL_GIN_FAR_BARRIER_BYTES(handle->nRanks);
   return offset;
 }
@@ -115,9 +116,7 @@ ncclResult_t ccl_plan_lay_out_gin(const struct ccl_plan_teams* teams, struct ccl
       ccl_round_up(sizeof(struct cclGinContext) + tally_bytes + gin->signals * sizeof(uint64_t), CCL_LINE_BYTES);
   gin->portBytes = ccl_round_up(sizeof(struct cclGinPort) + gin->queueDepth * sizeof(struct cclGinLetter) + tally_bytes,
                                 CCL_LINE_BYTES);
-  /* The context for arrivals has no signals or counters. */
-  plan->ports_bytes =
-      (size_t)(summary->context_count + 1) * gin->portBytes - tally_bytes / CCL_LINE_BYTES * CCL_LINE_BYTES;
+  /* The context for arrivals, which is the last, has no signals or counters. */
   CCL_TRY(ccl_plan_place(plan, (size_t)summary->context_count * gin->contextBytes + sizeof(struct cclGinContext), 0,
                          &gin->contexts));
 
@@ -125,5 +124,10 @@ ncclResult_t ccl_plan_lay_out_gin(const struct ccl_plan_teams* teams, struct ccl
   CCL_TRY(ccl_plan_place_lsa_barriers(plan, teams->lsa_size, summary->barrier_count, &gin->innerBarrier));
   CCL_TRY(place_pool(plan, rail, teams->lsa_size, summary->barrier_count, &gin->outerBarrier));
   CCL_TRY(place_pool(plan, rail, teams->lsa_size, summary->rail_barrier_count, &plan->rail_barrier));
-  return place_pool(plan, teams->nranks, teams->lsa_size, summary->world_barrier_count, &plan->world_barrier);
+  CCL_TRY(place_pool(plan, teams->nranks, teams->lsa_size, summary->world_barrier_count, &plan->world_barrier));
+
+  for (gin->arrivalDepth = 2; gin->arrivalDepth < 2 * plan->far_barriers;) gin->arrivalDepth *= 2;
+  plan->ports_bytes = (size_t)summary->context_count * gin->portBytes + sizeof(struct cclGinPort) +
+                      gin->arrivalDepth * sizeof(struct cclGinLetter);
+  return ncclSuccess;
 }

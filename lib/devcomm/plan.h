@@ -42,6 +42,7 @@ struct ccl_plan {
   bool has_proxy;
   size_t ports_bytes;
   size_t far_bytes;
+  uint64_t far_barriers;
   struct ccl_plan_node nodes[];
 };
 

@@ -10,7 +10,7 @@ enum { LETTERS_PER_TURN = 32 };
 /* Reads letter `ticket`, if all of it has come. The loads pair with the fenced stores of gin_queue::write. */
 static bool read_letter(const struct gin_lane* lane, uint64_t ticket, struct cclGinLetter* letter) {
   const uint64_t top = UINT64_C(1) << 63;
-  const uint64_t depth = lane->service->shape.queueDepth;
+  const uint64_t depth = lane->depth;
   const uint64_t* from = (const uint64_t*)(lane->port + 1) + (ticket & (depth - 1)) * CCL_GIN_LETTER_WORDS;
   uint64_t words[CCL_GIN_LETTER_WORDS];
   for (int i = 0; i < CCL_GIN_LETTER_WORDS; i++) {
@@ -88,8 +88,7 @@ static bool cut_piece(struct ccl_proxy* proxy, struct gin_lane* lane) {
 
 static bool take_letter(struct ccl_proxy* proxy, struct gin_lane* lane) {
   struct cclGinLetter* letter = &lane->letter;
-  if (!lane->port || lane->taken - lane->delivered == lane->service->shape.queueDepth ||
-      !read_letter(lane, lane->taken, letter)) {
+  if (!lane->port || lane->taken - lane->delivered == lane->depth || !read_letter(lane, lane->taken, letter)) {
     return false;
   }
   struct gin_fate* fate = gin_fate_of(lane, lane->taken++);

@@ -46,6 +46,7 @@ struct gin_fate {
 struct gin_lane {
   struct gin_service* service;
   uint16_t context;
+  uint64_t depth;
   /* NULL once the devComm is destroyed. */
   struct cclGinPort* port;
 
@@ -239,7 +240,7 @@ bool gin_outbound_serve(struct ccl_proxy* proxy, struct gin_lane* lane);
 bool gin_outbound_flush(struct ccl_proxy* proxy);
 
 static inline struct gin_fate* gin_fate_of(const struct gin_lane* lane, uint64_t ticket) {
-  return &lane->fates[ticket & (lane->service->shape.queueDepth - 1)];
+  return &lane->fates[ticket & (lane->depth - 1)];
 }
 
 /* inbound.c */

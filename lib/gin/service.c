@@ -6,8 +6,9 @@
 struct gin_service* gin_service_new(const ncclDevComm_t* dev_comm, size_t far_bytes) {
   const struct cclGinShape* shape = &dev_comm->ccl.gin;
   const size_t lanes = dev_comm->ginContextCount + 1;
+  const size_t fates = dev_comm->ginContextCount * (size_t)shape->queueDepth + shape->arrivalDepth;
   struct gin_service* service =
-      calloc(1, sizeof *service + lanes * (sizeof(struct gin_lane) + shape->queueDepth * sizeof(struct gin_fate)));
+      calloc(1, sizeof *service + lanes * sizeof(struct gin_lane) + fates * sizeof(struct gin_fate));
   if (!service) return NULL;
   service->shape = *shape;
   service->far_bytes = far_bytes;
@@ -16,6 +17,7 @@ struct gin_service* gin_service_new(const ncclDevComm_t* dev_comm, size_t far_by
     struct gin_lane* lane = &service->lanes[context];
     lane->service = service;
     lane->context = (uint16_t)context;
+    lane->depth = context < dev_comm->ginContextCount ? shape->queueDepth : shape->arrivalDepth;
     lane->port = (struct cclGinPort*)(shape->ports + context * shape->portBytes);
     lane->port->doneAwaits = lane->port->deliveredAwaits = -1;
     lane->fates = (struct gin_fate*)(service->lanes + lanes) + context * shape->queueDepth;
@@ -55,6 +57,6 @@ void gin_service_free(struct gin_service* service) {
 
 void gin_lane_raise(const struct gin_lane* lane, uint32_t tally, uint64_t increase) {
   if (!lane->port) return;
-  uint64_t* word = (uint64_t*)((struct cclGinLetter*)(lane->port + 1) + lane->service->shape.queueDepth) + tally;
+  uint64_t* word = (uint64_t*)((struct cclGinLetter*)(lane->port + 1) + lane->depth) + tally;
   __atomic_store_n(word, __atomic_load_n(word, __ATOMIC_RELAXED) + increase, __ATOMIC_RELEASE);
 }

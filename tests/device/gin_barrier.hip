@@ -92,10 +92,9 @@ __global__ void exchange_without_sessions(gin_rank self, barrier_form custom, at
   const ncclCoopCta block;
   const ncclGin gin{self.comm, 0};
   const ncclGinAllContexts all{self.comm};
-  static_assert(sizeof(gin_barrier{block, {self.comm, 0}, ncclTeamTagWorld{}, 0}) > 0,
-                "An ncclGin may come in braces.");
-  static_assert(sizeof(world_barrier{block, ncclTeam{}, ncclTeam{}, gin, {}, {}, 0, false, {}}) > 0,
-                "So may a multimem handle.");
+  // An ncclGin and a multimem handle may come in braces.
+  static_assert(std::is_class_v<decltype(gin_barrier{block, {self.comm, 0}, ncclTeamTagWorld{}, 0})>);
+  static_assert(std::is_class_v<decltype(world_barrier{block, ncclTeam{}, ncclTeam{}, gin, {}, {}, 0, false, {}})>);
   const ncclTeam part = members<gin_barrier>(self.comm, custom);
   const ncclGinFenceLevel both = ncclGinFenceLevel::Put | ncclGinFenceLevel::Get;
   const uint32_t index = blockIdx.x;

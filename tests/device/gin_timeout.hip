@@ -313,6 +313,12 @@ __global__ void wait_in_vain(gin_rank self, int* begun) {
   EXPECT_ON(self, gin.readSignal(kSignals - 1) == 0 && ccl::stopped(self.comm));
 }
 
+__global__ void time_out_at_once(gin_rank self) {
+  const ncclCoopCta block;
+  gin_barrier session{block, ncclGin{self.comm, 0}, ncclTeamTagWorld{}, blockIdx.x};
+  EXPECT_ON(self, session.sync(block, cuda::memory_order_relaxed, ncclGinFenceLevel::None, 0) == ncclTimeout);
+}
+
 __global__ void put_until_held(gin_rank self, int puts, int* issued) {
   const ncclGin gin{self.comm, 1};
   for (int i = 1; i <= puts; ++i) {
@@ -398,5 +404,18 @@ TEST_CASE("peers hear of an abort while the aborting rank's proxy is stuck", "[g
     });
     job.abort(1);
     REQUIRE(heard.get());
+  });
+}
+
+TEST_CASE("timed GIN barriers end although the proxy is stuck and the queues are short", "[gin]") {
+  for_each_layout({{2, 1}}, [](layout shape) {
+    gin_job job(shape, 4096);
+    ncclDevCommRequirements requirements = gin_requirements();
+    requirements.ginQueueDepth = 1;
+    job.renew(requirements);
+    job.network.pause_proxies(2);
+    job.start(0, time_out_at_once, kBarriers, 32);
+    job.finish();
+    job.network.resume_proxies();
   });
 }

@@ -55,6 +55,10 @@ struct gin_context {
     return reinterpret_cast<cclGinPort*>(comm.ccl.gin.ports + index * comm.ccl.gin.portBytes);
   }
 
+  CCL_DEVICE uint64_t depth() const {
+    return index == comm.ginContextCount ? comm.ccl.gin.arrivalDepth : comm.ccl.gin.queueDepth;
+  }
+
   CCL_DEVICE cclGinLetter* letters() const { return reinterpret_cast<cclGinLetter*>(port() + 1); }
 
   CCL_DEVICE gin_tally signal(ncclGinSignal_t signal) const { return tally(checked(signal)); }

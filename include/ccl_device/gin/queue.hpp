@@ -18,7 +18,7 @@ class gin_queue {
     uint64_t words[CCL_GIN_LETTER_WORDS];
     static_assert(sizeof(words) == sizeof(letter));
     __builtin_memcpy(words, &letter, sizeof(words));
-    const uint64_t depth = context_.comm.ccl.gin.queueDepth;
+    const uint64_t depth = context_.depth();
     uint64_t done = arch::load_fenced(&context_.state()->seenDone);
     const uint64_t ticket = arch::fetch_add_fenced(&context_.state()->issued, 1);
 
@@ -52,7 +52,7 @@ class gin_queue {
  private:
   CCL_DEVICE void write(uint64_t ticket, const uint64_t (&words)[CCL_GIN_LETTER_WORDS]) const {
     constexpr uint64_t kTop = uint64_t{1} << 63;
-    const uint64_t depth = context_.comm.ccl.gin.queueDepth;
+    const uint64_t depth = context_.depth();
     const uint64_t lap = CCL_GIN_LAP_BIT(ticket, depth);
     uint64_t marked[CCL_GIN_LETTER_WORDS];
     uint64_t top_bits = 0;
