@@ -177,7 +177,7 @@ typedef struct CCL_ABI ncclDevComm {
     /** This rank's part of `resourceWindow`, here to save kernels a dependent load. */
     char* resources;
     struct cclCommState* state;
-    const uint32_t* stop;
+    uint32_t* stop;
     struct cclFailureSlot* failure;
     struct cclGinShape gin;
   } ccl;
@@ -196,7 +196,7 @@ CCL_EXPORT ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequ
 
 /**
  * Local. `devComm` may be a copy, and may have timed-out rounds. It waits for no kernel, but for the delivery of the
- * puts that are queued for the proxy. A kernel that goes on using the proxy afterwards stops this rank's device waits.
+ * puts that are queued for the proxy. A kernel that goes on waiting for the proxy afterwards stops the communicator.
  */
 CCL_EXPORT ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const ncclDevComm_t* devComm) CCL_LINK_AS(DevCommDestroy);
 

@@ -42,6 +42,9 @@ struct cclCommState {
   uint64_t overlapProof;
 };
 
+/** The values of a communicator's stop word, which is in pinned host memory. Kernels write all but the first two. */
+enum cclStop { CCL_RUNNING, CCL_STOPPED_BY_HOST, CCL_STOPPED_BY_ORPHAN };
+
 /** A devComm's latest failure, in pinned host memory. `version` is odd while a kernel writes it. */
 struct cclFailureSlot {
   uint32_t version;

@@ -49,6 +49,9 @@ void ccl_bootstrap_stop(struct ccl_bootstrap* bootstrap, const struct ccl_error*
 /* Tells the others at once what ccl_bootstrap_close would of an owner that is aborting. */
 void ccl_bootstrap_abort(struct ccl_bootstrap* bootstrap);
 
+/* From any thread: whether `rank` is known to have left cleanly. If not, it asks, and a later call may know. */
+bool ccl_bootstrap_has_left(struct ccl_bootstrap* bootstrap, int rank);
+
 /* Writes the name, of up to IF_NAMESIZE bytes, of the interface by which this rank reaches the others. */
 ncclResult_t ccl_bootstrap_interface(const struct ccl_bootstrap* bootstrap, char* name);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/system.h"
 
@@ -99,12 +100,31 @@ static void stop(struct ccl_bootstrap* member, const struct ccl_error* cause) {
   end_steps(member, cause);
 }
 
+/* For a message that belongs to no step, and so may come from any thread. */
+static void send_aside(struct ccl_bootstrap* member, enum ccl_message_type type, const void* body, size_t length) {
+  pthread_mutex_lock(&member->send_lock);
+  if (member->fd >= 0) ccl_wire_send(member->fd, type, 0, body, length);
+  pthread_mutex_unlock(&member->send_lock);
+}
+
 void ccl_bootstrap_stop(struct ccl_bootstrap* member, const struct ccl_error* cause) {
   const struct ccl_error news = ccl_error_make(ncclRemoteError, "%s", cause->text);
   stop(member, cause);
-  pthread_mutex_lock(&member->send_lock);
-  if (member->fd >= 0) ccl_wire_send(member->fd, CCL_STOP, 0, &news, sizeof news);
-  pthread_mutex_unlock(&member->send_lock);
+  send_aside(member, CCL_STOP, &news, sizeof news);
+}
+
+bool ccl_bootstrap_has_left(struct ccl_bootstrap* member, int rank) {
+  if (member->has_left[rank]) return true;
+  send_aside(member, CCL_LEFT, &(int32_t){rank}, sizeof(int32_t));
+  return false;
+}
+
+static bool note_left(struct ccl_bootstrap* member, const char* body, size_t length) {
+  int32_t rank = -1;
+  if (length == sizeof rank) memcpy(&rank, body, sizeof rank);
+  const bool exists = rank >= 0 && rank < member->self.nranks;
+  if (exists) member->has_left[rank] = true;
+  return exists;
 }
 
 void ccl_bootstrap_abort(struct ccl_bootstrap* member) {
@@ -175,6 +195,8 @@ static bool read_message(struct ccl_bootstrap* member, int* host) {
     good = post_verdict(member, &header, &body);
   } else if (good && header.type == CCL_STOP && ccl_wire_error(body, header.length, &cause)) {
     stop(member, &cause);
+  } else if (good && header.type == CCL_LEFT) {
+    good = note_left(member, body, header.length);
   } else if (good && header.type == CCL_HANDOVER && member->addresses && header.length == (size_t)member->self.nranks) {
     *host = follow_hub(member, *host, body);
   } else {

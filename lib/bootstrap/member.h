@@ -28,6 +28,8 @@ struct ccl_bootstrap {
   pthread_t reader;
   bool reading;
   atomic_bool cancel;
+  /* The ranks that the hub has said are gone. */
+  atomic_bool has_left[CCL_MAX_RANKS];
 
   /* Only the thread that makes the collective calls uses these two. */
   uint32_t step;

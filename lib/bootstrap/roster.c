@@ -152,6 +152,17 @@ static void take_record(struct ccl_roster* roster, int rank, const struct ccl_re
   fail_if_someone_left(roster);
 }
 
+static bool answer_left(const struct ccl_roster* roster, int asker, const void* body, size_t length) {
+  int32_t rank;
+  if (length != sizeof rank) return false;
+  memcpy(&rank, body, sizeof rank);
+  if (rank < 0 || rank >= roster->nranks) return false;
+  if (roster->seats[rank].state == CCL_GONE && roster->stop.result == ncclSuccess) {
+    ccl_wire_send(roster->seats[asker].fd, CCL_LEFT, 0, &rank, sizeof rank);
+  }
+  return true;
+}
+
 bool ccl_roster_receive(struct ccl_roster* roster, int rank, const struct ccl_header* header, const void* body) {
   /* What belongs to a step that has failed already is dropped. */
   const bool current = header->step == roster->step && !roster->seats[rank].heard;
@@ -167,6 +178,7 @@ bool ccl_roster_receive(struct ccl_roster* roster, int rank, const struct ccl_he
       if (header->type == CCL_STOP) ccl_roster_stop(roster, &error);
       if (header->type == CCL_FAILED && current) fail_step(roster, error);
       return true;
+    case CCL_LEFT: return answer_left(roster, rank, body, header->length);
     case CCL_BYE:
       roster->seats[rank].state = CCL_GONE;
       if (roster->departed < 0 || rank < roster->departed) roster->departed = rank;

@@ -29,7 +29,8 @@ enum ccl_message_type {
   CCL_FAILED,    /* Either way: struct ccl_error. */
   CCL_STOP,      /* Either way: struct ccl_error. The communicator is stopped. */
   CCL_BYE,       /* To the hub, last. A connection that ends without it is a death. */
-  CCL_HANDOVER   /* From the hub, last: a byte for each rank, 1 if it remains. The highest of those is the next hub. */
+  CCL_HANDOVER,  /* From the hub, last: a byte for each rank, 1 if it remains. The highest of those is the next hub. */
+  CCL_LEFT       /* To the hub: an int32_t rank. The hub sends it back if that rank has said BYE. */
 };
 
 struct ccl_header {

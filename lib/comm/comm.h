@@ -104,6 +104,9 @@ ncclResult_t ccl_comm_withdraw(ncclComm_t comm, bool abort);
 /* Ends every device wait, for good, and sets the async error. It waits for nothing. */
 void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause);
 
+/* If a kernel has raised the stop word, stops the communicator on every rank, with the kernel's reason. */
+void ccl_comm_heed_kernels(ncclComm_t comm);
+
 /* Collective calls run one at a time, in the order of these numbers. */
 uint64_t ccl_comm_take_turn(ncclComm_t comm);
 void ccl_comm_await_turn(ncclComm_t comm, uint64_t turn);

@@ -26,6 +26,7 @@ ncclResult_t ncclCommCuDevice(const ncclComm_t comm, int* device) {
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
   if (!error) return ccl_fail_null("error");
   CCL_TRY(ccl_comm_acquire(comm));
+  ccl_comm_heed_kernels(comm);
   pthread_mutex_lock(&comm->status_lock);
   const bool under_way = !comm->blocking && comm->turns_served != comm->turns_issued;
   *error = under_way ? ncclInProgress : ccl_error_raise(&comm->async_error);
@@ -48,6 +49,7 @@ ncclResult_t ncclCommSetAsyncError(ncclComm_t comm, ncclResult_t error) {
 ncclResult_t cclCommStopped(ncclComm_t comm, bool* stopped) {
   if (!stopped) return ccl_fail_null("stopped");
   CCL_TRY(ccl_comm_acquire(comm));
+  ccl_comm_heed_kernels(comm);
   *stopped = comm->stopped;
   ccl_comm_release(comm);
   return ncclSuccess;

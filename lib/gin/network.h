@@ -47,8 +47,12 @@ void ccl_network_decline(struct ccl_network* network, void* offer);
 /* Returns whether anything happened. */
 bool ccl_network_progress(struct ccl_network* network);
 
-/* Whether every send has left this rank. */
+/* Whether every send has left this rank; and whether one to `rank` has not. */
 bool ccl_network_is_drained(const struct ccl_network* network);
+bool ccl_network_is_sending(const struct ccl_network* network, int rank);
+
+/* Cuts the connection to `rank`, for good and with no call of `failed`. Its sends end, with their handlers. */
+void ccl_network_hang_up(struct ccl_network* network, int rank);
 
 /* Sleeps until there may be progress to make, or a wake. Returns true if `nanoseconds`, unless negative, pass first. */
 bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds);

@@ -31,6 +31,8 @@ void ccl_network_fetch(struct ccl_network* network, void* offer, void* into, siz
 void ccl_network_decline(struct ccl_network* network, void* offer) { __builtin_unreachable(); }
 bool ccl_network_progress(struct ccl_network* network) { __builtin_unreachable(); }
 bool ccl_network_is_drained(const struct ccl_network* network) { __builtin_unreachable(); }
+bool ccl_network_is_sending(const struct ccl_network* network, int rank) { __builtin_unreachable(); }
+void ccl_network_hang_up(struct ccl_network* network, int rank) { __builtin_unreachable(); }
 bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds) { __builtin_unreachable(); }
 void ccl_network_wake(struct ccl_network* network) { __builtin_unreachable(); }
 /* NOLINTEND(misc-unused-parameters, readability-non-const-parameter) */

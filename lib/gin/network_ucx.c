@@ -15,6 +15,7 @@ struct connection {
   struct ccl_network* network;
   ucp_ep_h endpoint;
   bool failed;
+  int sends;
 };
 
 struct ccl_network {
@@ -47,9 +48,10 @@ struct operation {
 
 static ncclResult_t ucx_result(ucs_status_t status, const char* call) {
   if (status == UCS_OK) return ncclSuccess;
+  if (strncmp(call, "ucx.", strlen("ucx.")) == 0) call += strlen("ucx.");
   return ccl_fail(ncclSystemError,
-                  "%.*s failed: %s; check UCX_TLS, UCX_NET_DEVICES and NCCL_SOCKET_IFNAME, or set "
-                  "NCCL_DEBUG=INFO to see UCX's own messages",
+                  "%.*s failed: %s; check your UCX_ variables and NCCL_SOCKET_IFNAME, or set NCCL_DEBUG=INFO to see "
+                  "UCX's own messages",
                   (int)strcspn(call, "("), call, ucx.ucs_status_string(status));
 }
 
@@ -193,6 +195,7 @@ static void on_sent(void* request, ucs_status_t status, void* argument) {
   if (status != UCS_OK) fail(send->connection, status);
   if (send->token) network->handlers.sent(network->handlers.owner, send->token);
   network->sends--;
+  send->connection->sends--;
   free(send);
 }
 
@@ -211,6 +214,7 @@ void ccl_network_send(struct ccl_network* network, int rank, const struct gin_me
   *send = (struct operation){network, connection, token, *header};
   if (!token && bytes > 0) data = memcpy(send->data, data, bytes);
   network->sends++;
+  connection->sends++;
   const ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                                                    UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
                                    .flags = bytes > GIN_EAGER_BYTES ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER,
@@ -263,6 +267,10 @@ bool ccl_network_progress(struct ccl_network* network) {
 
 bool ccl_network_is_drained(const struct ccl_network* network) { return network->sends == 0; }
 
+bool ccl_network_is_sending(const struct ccl_network* network, int rank) {
+  return network->connections[rank].sends > 0;
+}
+
 bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds) {
   if (!network->is_armed && ucx.ucp_worker_arm(network->worker) != UCS_OK) return false;
   struct pollfd events = {.fd = network->events, .events = POLLIN};
@@ -273,19 +281,31 @@ bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds) {
 
 void ccl_network_wake(struct ccl_network* network) { ucx.ucp_worker_signal(network->worker); }
 
+static void cut(struct connection* connection, int64_t deadline) {
+  const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
+  connection->failed = true;
+  if (!connection->endpoint) return;
+  ucs_status_ptr_t request = ucx.ucp_ep_close_nbx(connection->endpoint, &at_once);
+  connection->endpoint = NULL;
+  if (!UCS_PTR_IS_PTR(request)) return;
+  while (ucx.ucp_request_check_status(request) == UCS_INPROGRESS && ccl_now_ms() < deadline) {
+    ucx.ucp_worker_progress(connection->network->worker);
+  }
+  ucx.ucp_request_free(request);
+}
+
+void ccl_network_hang_up(struct ccl_network* network, int rank) {
+  network->is_armed = false;
+  cut(&network->connections[rank], ccl_now_ms() + CLOSE_PATIENCE_MS);
+}
+
 static void disconnect(struct ccl_network* network) {
   const int64_t deadline = ccl_now_ms() + CLOSE_PATIENCE_MS;
-  const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
   for (int rank = 0; rank < network->nranks; rank++) network->connections[rank].failed = true;
-  for (int rank = 0; rank < network->nranks; rank++) {
-    if (!network->connections[rank].endpoint) continue;
-    ucs_status_ptr_t request = ucx.ucp_ep_close_nbx(network->connections[rank].endpoint, &at_once);
-    if (!UCS_PTR_IS_PTR(request)) continue;
-    while (ucx.ucp_request_check_status(request) == UCS_INPROGRESS && ccl_now_ms() < deadline) {
-      ucx.ucp_worker_progress(network->worker);
-    }
-    ucx.ucp_request_free(request);
+  /* A read of another process's memory cannot be cut: UCX aborts. It needs no help from there, so let it end. */
+  while (network->fetches > 0 && ccl_now_ms() < deadline && ucx.ucp_worker_progress(network->worker) > 0) {
   }
+  for (int rank = 0; rank < network->nranks; rank++) cut(&network->connections[rank], deadline);
   while (network->sends + network->fetches > 0 && ccl_now_ms() < deadline) ucx.ucp_worker_progress(network->worker);
 }
 

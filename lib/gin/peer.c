@@ -8,7 +8,9 @@ enum {
   /* A signal is often answered, and its acknowledgement then rides along. */
   ANSWER_NS = 20 * 1000,
   /* A broken connection may be a peer that has said farewell on another, or whose abort the bootstrap will report. */
-  LOSS_GRACE_NS = 250 * 1000 * 1000
+  LOSS_GRACE_NS = 250 * 1000 * 1000,
+  /* A silent peer may have left before it had heard of this rank. The bootstrap knows, and is asked this often. */
+  ASK_NS = 50 * 1000 * 1000
 };
 
 static void make_busy(struct ccl_proxy* proxy, struct gin_peer* peer) {
@@ -203,6 +205,18 @@ static void see_off(struct ccl_proxy* proxy, struct gin_peer* peer) {
   }
 }
 
+static void ask_after(struct ccl_proxy* proxy, struct gin_peer* peer) {
+  const bool is_silent = peer->has_left
+                             ? ccl_network_is_sending(proxy->network, peer->rank)
+                             : peer->failure || (owes_answer(peer) && proxy->now - peer->heard_at > LOSS_GRACE_NS);
+  if (!is_silent || proxy->now - peer->asked_at < ASK_NS) return;
+  peer->asked_at = proxy->now;
+  if (!ccl_bootstrap_has_left(proxy->comm->bootstrap, peer->rank)) return;
+  peer->has_left = true;
+  /* Shared memory does not notice that its reader is gone, and the sends would keep their buffers for ever. */
+  ccl_network_hang_up(proxy->network, peer->rank);
+}
+
 static void watch(struct ccl_proxy* proxy, const struct gin_peer* peer) {
   const ncclComm_t comm = proxy->comm;
   if (peer->failure && proxy->now - peer->failed_at > LOSS_GRACE_NS) {
@@ -220,6 +234,7 @@ static void watch(struct ccl_proxy* proxy, const struct gin_peer* peer) {
 void gin_peers_attend(struct ccl_proxy* proxy) {
   for (struct gin_peer *peer = LIST_FIRST(&proxy->busy_peers), *next; peer; peer = next) {
     next = LIST_NEXT(peer, link);
+    ask_after(proxy, peer);
     if (peer->has_left) {
       see_off(proxy, peer);
     } else {
@@ -229,7 +244,9 @@ void gin_peers_attend(struct ccl_proxy* proxy) {
       watch(proxy, peer);
     }
     empty_outbox(proxy, peer);
-    const bool awaited = peer->has_left ? peer->is_owed_farewell && !peer->failure : peer->failure || owes_answer(peer);
+    const bool awaited = peer->has_left ? (peer->is_owed_farewell && !peer->failure) ||
+                                              ccl_network_is_sending(proxy->network, peer->rank)
+                                        : peer->failure || owes_answer(peer);
     if (awaited || peer->told != peer->applied || peer->early[peer->begun % GIN_CREDITS]) continue;
     LIST_REMOVE(peer, link);
     peer->is_listed = false;

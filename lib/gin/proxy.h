@@ -123,6 +123,7 @@ struct gin_peer {
 
   const char* failure;
   int64_t failed_at;
+  int64_t asked_at;
 };
 
 /* A piece of a put or a reply, while it is copied from the device. */

@@ -110,14 +110,18 @@ TEST_CASE("a late signal for a destroyed devComm lands nowhere, and stops nothin
   });
 }
 
-TEST_CASE("a kernel that waits on the proxy is stopped when its devComm is destroyed", "[gin]") {
+TEST_CASE("a kernel that waits on the proxy of a destroyed devComm stops every rank", "[gin]") {
   for_each_layout({{2, 1}}, [](layout shape) {
     gin_job job(shape, 4096);
-    int* begun = job.make_shared<int>(1);
-    job.start(0, wait_in_vain, 1, 1, begun);
-    REQUIRE(eventually([&] { return peek(begun) != 0; }));
+    int* begun = job.make_shared<int>(2);
+    for (int rank = 0; rank < 2; ++rank) job.start(rank, wait_in_vain, 1, 1, begun + rank);
+    REQUIRE(eventually([&] { return peek(begun) != 0 && peek(begun + 1) != 0; }));
     REQUIRE_OK(ncclDevCommDestroy(job.comm(0), &job.dev_comms[0]));
     job.finish();
+    for (int rank = 0; rank < 2; ++rank) {
+      REQUIRE(job.async_error(rank) == (rank == 0 ? ncclInvalidUsage : ncclRemoteError));
+      REQUIRE(std::strstr(ncclGetLastError(nullptr), "rank 0 used GIN on a devComm that was destroyed") != nullptr);
+    }
   });
 }
 

@@ -152,6 +152,13 @@ def test_scenario_between_processes(start, scenario, team_size):
     assert start([GIN_RANKS, scenario], [[], []], NCCL_LSA_TEAM_SIZE=team_size).finish() == verdicts("right", 2)
 
 
+@pytest.mark.parametrize("transports", ["sysv,cma", "tcp"])
+@pytest.mark.parametrize(("scenario", "ranks"), [("flooded_leaver", 3), ("departed_strangers", 4)])
+def test_puts_to_a_rank_that_leaves_disturb_nobody(start, scenario, ranks, transports):
+    job = start([GIN_RANKS, scenario], [[]] * ranks, NCCL_LSA_TEAM_SIZE=1, UCX_TLS=transports)
+    assert job.finish() == verdicts("right", ranks)
+
+
 def test_a_full_queue_loses_nothing_while_a_rank_is_paused(start):
     job = start([GIN_RANKS, "full_queue"], [[], []], NCCL_LSA_TEAM_SIZE=1, UCX_TLS="tcp")
     while job.is_whole():  # The program has an alarm.

@@ -85,7 +85,9 @@ struct gin_context {
 
   /// Turns the destruction of the devComm into a stop, since nothing else would end a wait for its proxy.
   CCL_DEVICE void notice_closure() const {
-    if (arch::load_relaxed(&port()->closed) != 0) arch::store_relaxed(&comm.ccl.state->sawStop, 1u);
+    if (arch::load_relaxed(&port()->closed) == 0) return;
+    arch::store_relaxed(comm.ccl.stop, uint32_t{CCL_STOPPED_BY_ORPHAN});
+    arch::store_relaxed(&comm.ccl.state->sawStop, 1u);
   }
 
  private:

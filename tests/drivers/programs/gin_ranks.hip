@@ -306,6 +306,51 @@ bool watched_set_up(ncclUniqueId id, int rank, int ranks) {
   return true;
 }
 
+// The window goes with the communicator. Deregistering it first would make a peer's later put an error.
+ncclWindow_t lasting_window(const Rank& self, size_t bytes) {
+  void* memory = nullptr;
+  check(ncclMemAlloc(&memory, bytes));
+  return register_window(self, memory, bytes);
+}
+
+__global__ void flood(ncclDevComm comm, ncclWindow_t window, int peer, int puts) {
+  const ncclGin gin{comm, 0};
+  for (int i = 0; i < puts; ++i) gin.put(ncclTeamWorld(comm), peer, window, 0, window, 0, kMiB, ncclGin_SignalInc{0});
+  gin.flush(ncclCoopThread{});
+}
+
+__global__ void await_puts(ncclDevComm comm, int puts) { ncclGin{comm, 0}.waitSignal(ncclCoopThread{}, 0, puts); }
+
+// Rank 0 leaves one communicator after another while the others' puts pour in, and at first before they do.
+bool flooded_leaver(ncclUniqueId id, int rank, int ranks) {
+  const ncclDevCommRequirements requirements = gin_requirements();
+  Rank self(id, rank, ranks, lsa_barriers(0));
+  const ncclComm_t parent = self.comm;
+  for (int round = 0; round < 20; ++round) {
+    check(ncclCommSplit(parent, 0, 0, &self.comm, nullptr));
+    const ncclWindow_t window = lasting_window(self, kMiB);
+    check(ncclDevCommCreate(self.comm, &requirements, &self.dev_comm));
+    if (rank == 0) await_puts<<<1, 1, 0, self.stream>>>(self.dev_comm, round / 4 * 5);
+    if (rank != 0) flood<<<1, 1, 0, self.stream>>>(self.dev_comm, window, 0, 300);
+    self.finish();
+    check(ncclCommDestroy(self.comm));
+  }
+  self.comm = parent;
+  return true;
+}
+
+// The even ranks leave before any proxy has heard of them.
+bool departed_strangers(ncclUniqueId id, int rank, int ranks) {
+  const Rank self(id, rank, ranks, gin_requirements());
+  const ncclWindow_t window = lasting_window(self, kMiB);
+  if (rank % 2 == 0) return true;
+  ncclComm_t child = nullptr;
+  REQUIRE(ncclCommSplit(self.comm, 0, 0, &child, nullptr) == ncclRemoteError);  // So one of them has gone.
+  for (int peer = 0; peer < ranks; peer += 2) flood<<<1, 1, 0, self.stream>>>(self.dev_comm, window, peer, 1000);
+  self.finish();
+  return true;
+}
+
 // None of its waits has a budget, so only a stop can end it.
 __global__ void exchange_until_stopped(ncclDevComm comm, ncclSymPtr<Word> parts, size_t count) {
   const ncclCoopThread thread;
@@ -341,7 +386,8 @@ int main(int argc, char** argv) {
       {"strong_signal", strong_signal},   {"full_queue", full_queue},
       {"huge_window", huge_window},       {"windows_in_one_allocation", windows_in_one_allocation},
       {"absent_rank", absent_rank},       {"late_rank", late_rank},
-      {"watched_set_up", watched_set_up}, {"endless_traffic", endless_traffic}};
+      {"watched_set_up", watched_set_up}, {"endless_traffic", endless_traffic},
+      {"flooded_leaver", flooded_leaver}, {"departed_strangers", departed_strangers}};
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   REQUIRE(argc == 5 && scenarios.count(argv[1]) == 1);
   alarm(200);
