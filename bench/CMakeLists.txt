@@ -1,14 +1,18 @@
 set(CCL_BENCH_NCCL "" CACHE PATH "A folder with NCCL's include/ and lib/: also build the benchmarks against it")
 
-set(benchmarks barrier reduce_copy)
+set(benchmarks barrier reduce_copy collectives)
+set(barrier_kernels barrier.hip)
+set(reduce_copy_kernels reduce_copy.hip)
+set(collectives_kernels collective_data.hip)
+set(collectives_sources collectives.cpp collective_options.cpp collective_timing.cpp)
 
 # Builds every benchmark against `library`, as the targets PREFIX_NAME, into `folder`.
 function(ccl_add_benchmarks prefix library folder)
   add_library(${prefix}_common OBJECT clock.cpp options.cpp ranks.cpp report.cpp)
   target_link_libraries(${prefix}_common PUBLIC ${library})
   foreach(name IN LISTS benchmarks)
-    add_executable(${prefix}_${name})
-    ccl_target_kernel_sources(${prefix}_${name} ${name}.hip)
+    add_executable(${prefix}_${name} ${${name}_sources})
+    ccl_target_kernel_sources(${prefix}_${name} ${${name}_kernels})
     target_link_libraries(${prefix}_${name} PRIVATE ${prefix}_common)
     set_target_properties(${prefix}_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${folder})
   endforeach()

@@ -57,24 +57,30 @@ std::optional<options> parse(int argc, char** argv) {
 
 }  // namespace
 
-int run(int argc, char** argv, const char* summary, const std::function<void(const options&)>& benchmark) {
+int guard(const char* program, const std::function<void()>& body) {
   // Ranks that share a GPU need a hardware queue each. The runtimes read these when they start.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);  // NOLINT(concurrency-mt-unsafe)
   setenv("GPU_MAX_HW_QUEUES", "16", 0);            // NOLINT(concurrency-mt-unsafe)
   try {
+    body();
+    return 0;
+  } catch (const std::invalid_argument& error) {
+    std::fprintf(stderr, "%s: %s; see --help\n", program, error.what());
+    return 2;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", program, error.what());
+    return 1;
+  }
+}
+
+int run(int argc, char** argv, const char* summary, const std::function<void(const options&)>& benchmark) {
+  return guard(argv[0], [&] {
     if (const std::optional<options> chosen = parse(argc, argv)) {
       benchmark(*chosen);
     } else {
       std::printf("usage: %s [OPTION]...\n%s\n\n%s", argv[0], summary, kHelp);
     }
-    return 0;
-  } catch (const std::invalid_argument& error) {
-    std::fprintf(stderr, "%s: %s; see --help\n", argv[0], error.what());
-    return 2;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
-    return 1;
-  }
+  });
 }
 
 }  // namespace bench

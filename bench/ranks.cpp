@@ -57,10 +57,11 @@ void tear_down(const rank& self) {
   BENCH_CHECK(hipStreamDestroy(self.stream));
 }
 
-void in_threads(std::vector<rank>& all, const std::function<void(rank&)>& step) {
+template <class Ranks, class Step>
+void in_threads(Ranks& all, Step step) {
   std::vector<std::thread> threads;
   threads.reserve(all.size());
-  for (rank& each : all) threads.emplace_back(step, std::ref(each));
+  for (auto& each : all) threads.emplace_back(step, std::ref(each));
   for (std::thread& thread : threads) thread.join();
 }
 
@@ -102,6 +103,13 @@ void ranks::each(const std::function<void(const rank&)>& step) const {
     step(self);
     BENCH_CHECK(hipGetLastError());
   }
+}
+
+void ranks::at_once(const std::function<void(const rank&)>& step) const {
+  in_threads(ranks_, [&](const rank& self) {
+    BENCH_CHECK(hipSetDevice(self.device));
+    step(self);
+  });
 }
 
 void ranks::synchronize() const {

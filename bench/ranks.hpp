@@ -9,15 +9,12 @@
 #include <string>
 #include <vector>
 
-/// Ends the process, naming the call, unless it succeeds. Peers may be waiting for this rank, so it does not unwind.
-#define BENCH_CHECK(call) bench::check(call, #call)
+#include "check.hpp"
 
 namespace bench {
 
 inline constexpr std::array<int, 2> kRankCounts = {2, 8};
 
-void check(hipError_t error, const char* call);
-void check(ncclResult_t result, const char* call);
 int device_count();
 
 struct buffer {
@@ -60,6 +57,8 @@ class ranks {
 
   /// Calls `step` for each rank in turn, with that rank's device current, and checks what it launched.
   void each(const std::function<void(const rank&)>& step) const;
+  /// The same with a thread for each rank, so that `step` may wait for its peers.
+  void at_once(const std::function<void(const rank&)>& step) const;
   void synchronize() const;
   /// Waits for all ranks, and throws if any counted an error.
   void expect_no_errors(const std::string& cell) const;

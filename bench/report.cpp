@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <iomanip>
+#include <sstream>
 #include <stdexcept>
 #include <system_error>
 
@@ -69,21 +70,31 @@ void report::add(cell result) {
 }
 
 void report::finish() {
-  hipDeviceProp_t properties{};
-  BENCH_CHECK(hipGetDeviceProperties(&properties, 0));
-  std::string note = note_on_devices(kRankCounts.back());
-  if (chosen_.quick) note += " With --quick the runs are too short to compare.";
-  print_table(properties.name, note);
-  if (json_.is_open()) write_json(properties.name, note);
+  print_heading();
+  print_table();
+  write_json();
 }
 
-void report::print_table(const std::string& device, const std::string& note) const {
+void report::print_heading() {
+  hipDeviceProp_t properties{};
+  BENCH_CHECK(hipGetDeviceProperties(&properties, 0));
+  device_ = properties.name;
+  note_ = note_on_devices(chosen_.most_ranks);
+  if (chosen_.quick) note_ += " With --quick the runs are too short to compare.";
+  std::printf("%s: %s on %s; microseconds, over %d samples\n%s\n\n", benchmark_.c_str(), library().c_str(),
+              device_.c_str(), chosen_.samples, note_.c_str());
+}
+
+void report::save(cell result) {
+  cells_.push_back(std::move(result));
+  write_json();
+}
+
+void report::print_table() const {
   int width = 0;
   for (const cell& each : cells_) width = std::max(width, static_cast<int>(each.name.size()));
   const bool moves_data = std::any_of(cells_.begin(), cells_.end(), [](const cell& each) { return each.bytes != 0; });
 
-  std::printf("%s: %s on %s; microseconds, over %d samples\n%s\n\n", benchmark_.c_str(), library().c_str(),
-              device.c_str(), chosen_.samples, note.c_str());
   std::printf("%-*s %10s %7s %10s %7s", width, "", "median", "spread", beside_.c_str(), "ratio");
   std::printf(moves_data ? "      GB/s\n" : "\n");
   for (const cell& each : cells_) {
@@ -101,20 +112,24 @@ void report::print_table(const std::string& device, const std::string& note) con
   std::printf("\nspread = (max - min) / median; ratio = %s / median%s\n", beside_.c_str(), legend_.c_str());
 }
 
-void report::write_json(const std::string& device, const std::string& note) {
-  json_ << "{\n  \"version\": " << kJsonVersion << ",\n  \"benchmark\": " << std::quoted(benchmark_)
-        << ",\n  \"library\": " << std::quoted(library()) << ",\n  \"device\": " << std::quoted(device)
-        << ",\n  \"note\": " << std::quoted(note) << ",\n  \"samples\": " << chosen_.samples
-        << ",\n  \"beside\": " << std::quoted(beside_) << ",\n  \"cells\": [";
+void report::write_json() {
+  if (!json_.is_open()) return;
+  std::ostringstream text;
+  text << "{\n  \"version\": " << kJsonVersion << ",\n  \"benchmark\": " << std::quoted(benchmark_)
+       << ",\n  \"library\": " << std::quoted(library()) << ",\n  \"device\": " << std::quoted(device_)
+       << ",\n  \"note\": " << std::quoted(note_) << ",\n  \"samples\": " << chosen_.samples
+       << ",\n  \"beside\": " << std::quoted(beside_) << ",\n  \"cells\": [";
   const char* separator = "\n";
   for (const cell& each : cells_) {
-    json_ << separator << R"(    {"name": )" << std::quoted(each.name) << R"(, "bytes": )" << each.bytes
-          << R"(, "us": )" << each.time << R"(, "beside_us": )" << each.beside;
-    for (const auto& [unit, value] : each.figures) json_ << ", " << std::quoted(unit) << ": " << value;
-    json_ << "}";
+    text << separator << R"(    {"name": )" << std::quoted(each.name) << R"(, "bytes": )" << each.bytes << R"(, "us": )"
+         << each.time << R"(, "beside_us": )" << each.beside;
+    for (const auto& [unit, value] : each.figures) text << ", " << std::quoted(unit) << ": " << value;
+    text << "}";
     separator = ",\n";
   }
-  json_ << "\n  ]\n}\n" << std::flush;
+  text << "\n  ]\n}\n";
+  // The text only grows, and goes out in one piece: a run that is killed leaves the cells that it had saved.
+  json_.seekp(0) << text.str() << std::flush;
   if (!json_) throw std::system_error(errno, std::generic_category(), "cannot write " + chosen_.json);
 }
 

@@ -38,12 +38,16 @@ class report {
   void add(cell result);
   void finish();
 
+  /// For a benchmark that prints its own table: what goes above it, and a cell that is on disk at once.
+  void print_heading();
+  void save(cell result);
+
  private:
-  void print_table(const std::string& device, const std::string& note) const;
-  void write_json(const std::string& device, const std::string& note);
+  void print_table() const;
+  void write_json();
 
   options chosen_;
-  std::string benchmark_, beside_, legend_;
+  std::string benchmark_, beside_, legend_, device_, note_;
   size_t planned_cells_;
   std::ofstream json_;
   std::vector<cell> cells_;

@@ -145,6 +145,93 @@ def test_gin_targets_names_a_missing_perftest_before_it_runs_anything(gin_target
     assert "[1/" not in done.stderr
 
 
+def run_collectives(run, programs, *words, **options):
+    """Gives the process, and the columns of each row."""
+    done = run(programs / "collectives", "--samples=1", "-n2", *words, **options)
+    return done, [line.split() for line in done.stdout.splitlines() if re.match(r" *\d", line)]
+
+
+def test_every_collective_is_right_and_its_columns_agree_with_the_json(programs, run, compare, tmp_path):
+    path = tmp_path / "result.json"
+    words = ["-C", "all", "-g3", "-r1", "-b100", "-e10K", "-f100", "-R0,2", "--json", path]
+    done, rows = run_collectives(run, programs, *words, check=True)
+    cells = {cell["name"]: cell for cell in json.loads(path.read_text())["cells"]}
+    names = [name for name in cells if not name.endswith("in place")]
+    assert (len(rows), len(cells)) == (9 * 4, 16 * 4)
+    for name, (size, count, _, redop, root, *figures) in zip(names, rows, strict=True):
+        kind = name.split(", ")[1]
+        blocks = 3 if "gather" in kind or "scatter" in kind or kind == "alltoall" else 1
+        assert int(size) == cells[name]["bytes"] == 4 * int(count) * blocks
+        assert redop == ("sum" if "reduce" in kind else "none")
+        assert root == ("1" if kind in ("broadcast", "reduce", "gather", "scatter") else "-1")
+        us, algbw, busbw, wrong = map(float, figures[:4])
+        assert us == pytest.approx(cells[name]["us"]["median"], rel=1e-2)
+        assert algbw == pytest.approx(int(size) / us / 1e3, rel=1e-2, abs=0.01)
+        assert busbw == pytest.approx(algbw * (4 / 3 if kind == "all_reduce" else 2 / 3 if blocks > 1 else 1), abs=0.02)
+        assert (wrong, figures[7]) == (0, "N/A" if kind in ("alltoall", "sendrecv") else "0")
+        assert float(figures[9]) == pytest.approx(cells[name]["beside_us"]["median"], rel=1e-2)
+    assert "# Out of bounds values : 0 OK" in done.stdout
+    assert "geometric mean of 64 cells: 1.000" in compare("files", path, path, check=True).stdout
+
+
+def test_every_type_and_op_is_right_in_eager_runs(programs, run):
+    words = ["-C", "all_reduce,reduce_scatter", "-g3", "-d", "all", "-o", "all", "--sizes=200", "-G0", "-w0"]
+    _, rows = run_collectives(run, programs, *words, check=True)
+    assert len({(row[2], row[3]) for row in rows}) == len(rows) // 2 == 12 * 5
+    assert {(row[8], row[12]) for row in rows} == {("0", "0")}
+
+
+@pytest.mark.parametrize(("check", "status", "wrong"), [(1, 1, "[1-9]\\d*"), (0, 0, "N/A")])
+def test_a_library_that_skips_calls_is_caught(check, status, wrong, programs, run, cmake_cache, tmp_path):
+    if cmake_cache["CCL_SANITIZE"]:
+        pytest.skip("a sanitizer's runtime must be loaded first")
+    (tmp_path / "idle.c").write_text("int cclAllReduce(void) { return 0; }\n")
+    run(cmake_cache["CMAKE_C_COMPILER"], "-shared", "-fPIC", "idle.c", "-o", "idle.so", cwd=tmp_path, check=True)
+    words = ["--sizes=1K", "-G0", f"-c{check}"]
+    done, [row] = run_collectives(run, programs, *words, env={"LD_PRELOAD": tmp_path / "idle.so"})
+    assert done.returncode == status
+    assert re.fullmatch(wrong, row[8])
+    assert re.fullmatch(wrong, row[12])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["-x"], "unknown option '-x'"),
+        (["-g"], "-g needs a value"),
+        (["8"], "unexpected argument '8'"),
+        (["-g0"], "-g takes a whole number from 1 to 64, not '0'"),
+        (["-r2"], "-r takes a whole number from 0 to 1, not '2'"),
+        (["-f1"], "-f takes a whole number from 2"),
+        (["-b", "1X"], "-b takes a size from 1 to 1024G, such as 64K, not '1X'"),
+        (["-e", "99999999999G"], "-e takes a size"),
+        (["--sizes=8,"], "--sizes takes a size"),
+        (["-b2K", "-e1K"], "-b is above -e, which is 1024"),
+        (["-d", "float,real"], "f8e5m2, or all, not 'real'"),
+        (["-R1"], "-R takes plain, windows, or all, not '1'"),
+    ],
+)
+def test_a_bad_command_line_for_the_collectives_is_refused(words, message, programs, run):
+    done = run(programs / "collectives", *words)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_collective_targets_reads_the_real_benchmark(programs, run, source_dir):
+    words = ["--quick", "--samples=1", "--ranks=2", "--types=float", "--sides=ccl,default"]
+    program = programs / "collectives"  # It stands in for NCCL's build too.
+    done = run(sys.executable, source_dir / "bench/collective_targets.py", program, program, *words, check=True)
+    assert re.search(r"\n\d+ of 24 targets hold\n$", done.stdout)
+
+
+def test_the_library_takes_the_settings_that_refit_prints(programs, run, source_dir):
+    words = [programs / "collectives", "--quick", "--samples=1", "--ranks=2"]
+    done = run(sys.executable, source_dir / "bench/refit.py", *words, check=True)
+    settings = dict(re.findall(r"^export (\w+)=(\d+)$", done.stdout, re.MULTILINE))
+    assert len(settings) == 6
+    run_collectives(run, programs, "--sizes=2K", env=settings, check=True)
+
+
 def test_compare_gives_ratios_their_mean_and_the_worst(compare_records):
     done = compare_records(result(a=1, b=8, c=5), result("NCCL", a=8, b=4, d=5) | {"device": "Other"})
     assert done.returncode == 0
