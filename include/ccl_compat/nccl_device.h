@@ -2,7 +2,9 @@
 #pragma once
 
 #include <ccl_host/dev_comm.h>
+#include <ccl_host/grid_barrier.h>
 #include <ccl_host/pair.h>
+#include <ccl_host/workspace.h>
 
 #include "nccl.h"
 
@@ -15,10 +17,12 @@
 #include <ccl_device/barrier.hpp>
 #include <ccl_device/coop.hpp>
 #include <ccl_device/coop_bcast.hpp>
+#include <ccl_device/dda/collectives.hpp>
 #include <ccl_device/dda/copy.hpp>
 #include <ccl_device/dda/reduce.hpp>
 #include <ccl_device/gin.hpp>
 #include <ccl_device/gin_barrier.hpp>
+#include <ccl_device/grid_barrier.hpp>
 #include <ccl_device/ipc_table.hpp>
 #include <ccl_device/ll_a2a.hpp>
 #include <ccl_device/lsa_barrier.hpp>

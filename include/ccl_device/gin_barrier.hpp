@@ -74,12 +74,18 @@ class ncclGinBarrierSession {
   /// Over any `team`, with a handle from ncclGinBarrierCreateRequirement.
   CCL_DEVICE ncclGinBarrierSession(Coop coop, ccl::detail::gin_scope gin, ncclTeam team, ncclGinBarrierHandle handle,
                                    uint32_t index)
-      : gin_(gin),
+      : ncclGinBarrierSession(cclPrimitiveGinBarrier, coop, gin, team, handle, index) {}
+
+  /// Private: the same as a part of `primitive`, which the record of a failure then names.
+  CCL_DEVICE ncclGinBarrierSession(cclPrimitive_t primitive, Coop coop, ccl::detail::gin_scope gin, ncclTeam team,
+                                   ncclGinBarrierHandle handle, uint32_t index)
+      : primitive_(primitive),
+        gin_(gin),
         team_(team),
         near_team_(ccl::detail::near_part(gin.comm, team)),
         index_(index),
         far_offset_(handle.cclFarOffset + index * CCL_GIN_FAR_BARRIER_BYTES(handle.nRanks)),
-        near_(cclPrimitiveGinBarrier, coop, gin.comm, near_team_, near_handle(gin.comm, team, handle, index), index) {}
+        near_(primitive, coop, gin.comm, near_team_, near_handle(gin.comm, team, handle, index), index) {}
 
   CCL_DEVICE void sync(Coop coop, cuda::memory_order order,
                        ncclGinFenceLevel fence = ncclGinFenceLevel::Put | ncclGinFenceLevel::Get) {
@@ -181,14 +187,14 @@ class ncclGinBarrierSession {
 
     const uint64_t near_absent = near_.server_.absent();
     const auto* rounds = reinterpret_cast<const uint32_t*>(far + 1);
-    return ccl::detail::record_failure(gin_.comm, {cclPrimitiveGinBarrier, index_, round, 0, 0, team_},
-                                       [&](int member) {
-                                         const int near = member - (team_.rank - near_team_.rank);
-                                         if (near < 0 || near >= near_team_.nRanks) return !has_come(rounds + member);
-                                         return member != team_.rank && (near_absent >> near & 1) != 0;
-                                       });
+    return ccl::detail::record_failure(gin_.comm, {primitive_, index_, round, 0, 0, team_}, [&](int member) {
+      const int near = member - (team_.rank - near_team_.rank);
+      if (near < 0 || near >= near_team_.nRanks) return !has_come(rounds + member);
+      return member != team_.rank && (near_absent >> near & 1) != 0;
+    });
   }
 
+  const cclPrimitive_t primitive_;
   const ccl::detail::gin_scope gin_;
   const ncclTeam team_;
   const ncclTeam near_team_;

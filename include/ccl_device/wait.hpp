@@ -42,14 +42,14 @@ constexpr uint32_t kRoundsPerStopCheck = 1024;
 
 }  // namespace detail
 
-/// Whether the communicator has been stopped, by an abort or by a rank's death. That is permanent.
+/// Whether the communicator has been stopped, by an abort, a rank's death or a failed collective. That is permanent.
 ///
 /// Callers:  any thread. Threads that ask at about the same time may get different answers.
 /// Ordering: none. After `true`, the caller sends no further arrival or mailbox value.
 /// Cost:     a read of host memory, of a microsecond or two.
 CCL_DEVICE bool stopped(const ncclDevComm& comm) {
   if (detail::saw_stop(comm)) return true;
-  if (arch::load_relaxed(comm.ccl.stop) == 0) return false;
+  if (arch::load_relaxed(&comm.ccl.stop->reason) == 0) return false;
   arch::store_relaxed(&comm.ccl.state->sawStop, 1u);
   return true;
 }

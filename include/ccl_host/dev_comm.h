@@ -177,9 +177,10 @@ typedef struct CCL_ABI ncclDevComm {
     /** This rank's part of `resourceWindow`, here to save kernels a dependent load. */
     char* resources;
     struct cclCommState* state;
-    uint32_t* stop;
+    struct cclStopSlot* stop;
     struct cclFailureSlot* failure;
     struct cclGinShape gin;
+    uint32_t timeoutMs;
   } ccl;
 } ncclDevComm_t;
 

@@ -16,7 +16,9 @@ typedef enum {
   cclPrimitiveGinFlush = 6,
   /** The wait for room in a full queue. Only a stop ends it early. */
   cclPrimitiveGinQueue = 7,
-  cclPrimitivePair = 8
+  cclPrimitivePair = 8,
+  cclPrimitiveCollective = 9,
+  cclPrimitiveGridBarrier = 10
 } cclPrimitive_t;
 
 #define CCL_FAILURE_MAX_RANKS 64
@@ -28,7 +30,8 @@ typedef struct CCL_ABI cclFailure {
   cclPrimitive_t primitive;
   /** ncclTimeout if the budget ran out; ncclRemoteError if the communicator was stopped. */
   ncclResult_t result;
-  /** The index of the barrier, signal, counter or pair; the mailbox's block; or the context of a flush or a queue. */
+  /** The index of the barrier, signal, counter, pair or workspace; the mailbox's block; or the context of a flush or a
+   * queue. */
   uint32_t index;
   /** The round or epoch, of which the first is 1. For a signal or a counter, the low bits of the awaited value. */
   uint32_t round;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <ccl_host/call.h>
 #include <ccl_host/failure.h>
 #include <ccl_host/ipc_table.h>
 
@@ -31,6 +32,8 @@ struct ncclWindow_vidmem {
 struct cclCommState {
   /** Set by a thread that has seen the stop word in host memory, so that others need not cross the bus for it. */
   uint32_t sawStop;
+  /** Taken by the one thread that writes the stop slot. */
+  uint32_t stopClaimed;
   /** What a tick of wall_clock64 is worth. AMD's shader clock is too narrow to time a wait. */
   float cyclesPerTick;
   float nanosecondsPerTick;
@@ -42,8 +45,23 @@ struct cclCommState {
   uint64_t overlapProof;
 };
 
-/** The values of a communicator's stop word, which is in pinned host memory. Kernels write all but the first two. */
-enum cclStop { CCL_RUNNING, CCL_STOPPED_BY_HOST, CCL_STOPPED_BY_ORPHAN };
+/** Kernels give all but the first two. An orphan is a kernel that waits for the proxy of a destroyed devComm. */
+enum cclStopReason {
+  CCL_RUNNING,
+  CCL_STOPPED_BY_HOST,
+  CCL_STOPPED_BY_ORPHAN,
+  CCL_STOPPED_BY_ABSENCE,
+  CCL_STOPPED_BY_MISMATCH
+};
+
+/** In pinned host memory. `reason` is the stop word, which every long wait reads. */
+struct cclStopSlot {
+  uint32_t reason;
+  /** The world rank that stayed away, or whose call differs. */
+  int32_t peer;
+  struct cclCall mine;
+  struct cclCall theirs;
+};
 
 /** A devComm's latest failure, in pinned host memory. `version` is odd while a kernel writes it. */
 struct cclFailureSlot {

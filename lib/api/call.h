@@ -40,6 +40,11 @@ struct ccl_call {
  */
 ncclResult_t ccl_submit(struct ccl_call* call, ncclResult_t checked);
 
+bool ccl_group_is_open(void);
+
+/* Returns `result`. If that is a failure, an open group ends with it too. */
+ncclResult_t ccl_group_note(ncclResult_t result);
+
 /* If the open group has calls on `comm`, arranges to destroy it after them, and returns true. */
 bool ccl_destroy_after_group(ncclComm_t comm);
 

@@ -1,6 +1,8 @@
 /* The calls that end a communicator. None waits for a peer to make the same call. */
+#include "api/batch.h"
 #include "api/call.h"
 #include "base/device.h"
+#include "collectives/collectives.h"
 #include "comm/resources.h"
 #include "devcomm/dev_comm.h"
 #include "gin/gin.h"
@@ -16,12 +18,15 @@ ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort) {
   CCL_TRY(ccl_comm_withdraw(comm, abort));
   /* The peers hear of it first: the proxy may be stuck in the runtime, behind one of their kernels. */
   if (abort && comm->proxy) ccl_bootstrap_abort(comm->bootstrap);
+  ccl_collectives_close(comm);
+  ccl_comm_heed_kernels(comm);
   ccl_gin_close(comm);
   ccl_bootstrap_close(comm->bootstrap);
   return comm->entered ? ccl_on_device(comm->device, retire, comm) : retire(comm);
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  if (ccl_batch_uses(comm)) CCL_TRY(ncclCommFinalize(comm)); /* That gives the group something to destroy it after. */
   return ccl_destroy_after_group(comm) ? ncclSuccess : ccl_comm_end(comm, false);
 }
 
@@ -30,7 +35,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) { return ccl_comm_end(comm, true); }
 static ncclResult_t run_finalize(const struct ccl_call* call, ncclResult_t mine) {
   (void)mine;
   call->comm->finalized = true;
-  return ncclSuccess;
+  return ccl_collectives_drain(call->comm);
 }
 
 /* It takes a turn, and so comes after the calls issued before it. */

@@ -1,6 +1,7 @@
 /* Groups. Each communicator's calls form a lane, and the lanes run side by side, since they may wait for each other. */
 #include <stdlib.h>
 
+#include "api/batch.h"
 #include "api/call.h"
 #include "base/device.h"
 #include "base/system.h"
@@ -100,6 +101,8 @@ static bool start_lane(struct lane* lane, bool alone) {
 }
 
 static ncclResult_t run_group(void) {
+  /* The data calls go first: they only enqueue, and a lane may wait for them. */
+  keep_first(&first_objection, ccl_batch_end(first_objection.result == ncclSuccess));
   struct lanes attended = STAILQ_HEAD_INITIALIZER(attended);
   struct lane* lane = STAILQ_FIRST(&recorded);
   const bool alone = lane && !STAILQ_NEXT(lane, next);
@@ -135,6 +138,13 @@ ncclResult_t ncclGroupStart(void) {
 ncclResult_t ncclGroupEnd(void) {
   if (depth == 0) return ccl_fail(ncclInvalidUsage, "ncclGroupEnd was called with no ncclGroupStart on this thread");
   return --depth == 0 ? run_group() : ncclSuccess;
+}
+
+bool ccl_group_is_open(void) { return depth > 0; }
+
+ncclResult_t ccl_group_note(ncclResult_t result) {
+  if (depth > 0) keep_first(&first_objection, result);
+  return result;
 }
 
 static struct lane* find_lane(ncclComm_t comm) {

@@ -5,6 +5,7 @@
 #include "base/device.h"
 #include "base/settings.h"
 #include "base/version.h"
+#include "collectives/collectives.h"
 #include "collectives/probe.h"
 #include "comm/resources.h"
 #include "comm/topology.h"
@@ -22,14 +23,17 @@ static ncclResult_t read_config(const ncclConfig_t* config, bool* blocking) {
 
 static void on_stop(void* comm, const struct ccl_error* cause) { ccl_comm_stop(comm, cause); }
 
+static void on_tick(void* comm) { ccl_comm_heed_kernels(comm); }
+
 static struct ccl_bootstrap_owner owner_for(ncclComm_t comm) {
-  return (struct ccl_bootstrap_owner){comm->timeout_ms, &comm->aborting, on_stop, comm};
+  return (struct ccl_bootstrap_owner){comm->timeout_ms, &comm->aborting, on_stop, on_tick, comm};
 }
 
 /* Everything that follows the bootstrap. */
 static ncclResult_t make_ready(ncclComm_t comm, const char* call) {
   CCL_TRY(ccl_topology_discover(comm, call));
   CCL_TRY(ccl_probe_peers(comm, call, ccl_comm_open_resources(comm)));
+  CCL_TRY(ccl_collectives_open(comm, call));
   comm->ready = true;
   if (comm->rank == 0 && ccl_log_level() == CCL_LOG_VERSION) fprintf(stderr, "ccl " CCL_VERSION_STRING "\n");
   ccl_info("ccl " CCL_VERSION_STRING ": rank %d of %d is ready on device %d, in an LSA team of %d", comm->rank,

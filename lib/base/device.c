@@ -5,6 +5,12 @@
 #include "base/error.h"
 #include "base/system.h"
 
+static pthread_mutex_t streams_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+  hipStream_t stream;
+  int holders;
+} streams[CCL_MAX_DEVICES];
+
 ncclResult_t ccl_current_device(int* device) {
   CCL_TRY(CCL_HIP(hipGetDevice(device)));
   if (*device < CCL_MAX_DEVICES) return ncclSuccess;
@@ -34,10 +40,23 @@ static void* run_errand(void* argument) {
   return NULL;
 }
 
+static bool is_in_use(int device) {
+  pthread_mutex_lock(&streams_lock);
+  const bool held = device < CCL_MAX_DEVICES && streams[device].holders > 0;
+  pthread_mutex_unlock(&streams_lock);
+  return held;
+}
+
 ncclResult_t ccl_on_device(int device, ncclResult_t (*work)(void*), void* argument) {
   int current;
   CCL_TRY(CCL_HIP(hipGetDevice(&current)));
   if (current == device) return ccl_on_current_device(work, argument);
+  if (is_in_use(current)) {
+    CCL_TRY(CCL_HIP(hipSetDevice(device)));
+    const ncclResult_t result = ccl_on_current_device(work, argument);
+    ccl_hip_ok(hipSetDevice(current));
+    return result;
+  }
 
   struct errand errand = {.device = device, .work = work, .argument = argument};
   pthread_t thread;
@@ -45,12 +64,6 @@ ncclResult_t ccl_on_device(int device, ncclResult_t (*work)(void*), void* argume
   pthread_join(thread, NULL);
   return ccl_error_raise(&errand.outcome);
 }
-
-static pthread_mutex_t streams_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct {
-  hipStream_t stream;
-  int holders;
-} streams[CCL_MAX_DEVICES];
 
 /* On AMD each priority has its own hardware queues, so the highest never sits behind a user's kernel. */
 ncclResult_t ccl_stream_create(hipStream_t* stream) {

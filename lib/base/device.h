@@ -12,8 +12,8 @@ ncclResult_t ccl_current_device(int* device);
 /*
  * Runs `work` with `device` current, and so that a stream capture elsewhere in the process survives it.
  *
- * The caller's own device never changes: if it is another, the work runs on a new thread. Switching there and back
- * would create a context on device 0 for every caller that has not chosen a device.
+ * The caller's own device is the same afterwards. If it is one that ccl does not use, the work runs on a new thread:
+ * switching there and back would create a context on device 0 for every caller that has not chosen a device.
  */
 ncclResult_t ccl_on_device(int device, ncclResult_t (*work)(void*), void* argument);
 

@@ -8,13 +8,15 @@
 
 static const char* const log_levels[] = {"NONE", "VERSION", "WARN", "INFO", "ABORT", "TRACE", NULL};
 
+static const char threshold_help[] = "the largest call of an algorithm: 0 to 2147483647 bytes, or -1 for the default";
+
 /* A setting is one of `words`; or a number from `least` to `most`; or, with neither, any text. */
 static const struct setting {
   const char* name;
   const char* fallback;
   const char* const* words;
-  int least;
-  int most;
+  int64_t least;
+  int64_t most;
   const char* help;
 } settings[CCL_SETTING_COUNT] = {
     [CCL_SETTING_DEBUG] = {"NCCL_DEBUG", "NONE", log_levels, 0, 0,
@@ -27,9 +29,20 @@ static const struct setting {
                                   "whether to allocate through the virtual memory API: 0 for no, 1 or -2 for yes"},
     [CCL_SETTING_SOCKET_IFNAME] = {"NCCL_SOCKET_IFNAME", "=lo", NULL, 0, 0,
                                    "the network interface on which ranks meet"},
+    [CCL_SETTING_ONE_SHOT_BYTES] = {"CCL_ONE_SHOT_BYTES", "-1", NULL, -1, INT_MAX, threshold_help},
+    [CCL_SETTING_TWO_SHOT_BYTES] = {"CCL_TWO_SHOT_BYTES", "-1", NULL, -1, INT_MAX, threshold_help},
+    [CCL_SETTING_REDUCE_SCATTER_BYTES] = {"CCL_REDUCE_SCATTER_BYTES", "-1", NULL, -1, INT_MAX, threshold_help},
+    [CCL_SETTING_BROADCAST_BYTES] = {"CCL_BROADCAST_BYTES", "-1", NULL, -1, INT_MAX, threshold_help},
+    [CCL_SETTING_ALL_GATHER_BYTES] = {"CCL_ALL_GATHER_BYTES", "-1", NULL, -1, INT_MAX, threshold_help},
+    [CCL_SETTING_ALL_TO_ALL_BYTES] = {"CCL_ALL_TO_ALL_BYTES", "-1", NULL, -1, INT_MAX, threshold_help},
+    [CCL_SETTING_DDA_ENABLE] = {"RCCL_DDA_ENABLE", "1", NULL, 0, 1, "whether RCCL's DDA entry points work: 0 or 1"},
+    [CCL_SETTING_DDA_NRANKS_RELAX] = {"RCCL_DDA_NRANKS_RELAX", "0", NULL, 0, 1,
+                                      "whether RCCL's DDA entry points are eligible below 8 ranks: 0 or 1"},
+    [CCL_SETTING_DDA_SCRATCH_BYTES] = {"CCL_DDA_SCRATCH_BYTES", "67108864", NULL, 0, INT64_MAX,
+                                       "the largest call that RCCL's DDA entry points take: 0 or more bytes"},
 };
 
-static bool parse(const struct setting* setting, const char* text, int* value) {
+static bool parse(const struct setting* setting, const char* text, int64_t* value) {
   if (setting->words) {
     for (*value = 0; setting->words[*value]; ++*value) {
       if (strcasecmp(text, setting->words[*value]) == 0) return true;
@@ -37,22 +50,30 @@ static bool parse(const struct setting* setting, const char* text, int* value) {
     return false;
   }
   char* end;
-  const long long number = strtoll(text, &end, 10);
-  *value = (int)number;
-  return setting->least == setting->most || (*end == '\0' && number >= setting->least && number <= setting->most);
+  *value = strtoll(text, &end, 10);
+  return setting->least == setting->most || (*end == '\0' && *value >= setting->least && *value <= setting->most);
 }
+
+const char* ccl_setting_name(enum ccl_setting setting) { return settings[setting].name; }
 
 const char* ccl_setting_text(enum ccl_setting setting) {
   const char* text = getenv(settings[setting].name);
   return text && *text ? text : settings[setting].fallback;
 }
 
-ncclResult_t ccl_setting_value(enum ccl_setting setting, int* value) {
+ncclResult_t ccl_setting_wide_value(enum ccl_setting setting, int64_t* value) {
   const struct setting* row = &settings[setting];
   const char* text = ccl_setting_text(setting);
   if (parse(row, text, value)) return ncclSuccess;
   parse(row, row->fallback, value);
   return ccl_fail(ncclInvalidArgument, "%s=%.64s is not valid; it says %s", row->name, text, row->help);
+}
+
+ncclResult_t ccl_setting_value(enum ccl_setting setting, int* value) {
+  int64_t wide;
+  const ncclResult_t result = ccl_setting_wide_value(setting, &wide);
+  *value = (int)wide;
+  return result;
 }
 
 ncclResult_t ccl_settings_check(void) {
@@ -63,7 +84,7 @@ ncclResult_t ccl_settings_check(void) {
   return ncclSuccess;
 }
 
-static int log_level;
+static int64_t log_level;
 
 static void read_log_level(void) {
   if (!parse(&settings[CCL_SETTING_DEBUG], ccl_setting_text(CCL_SETTING_DEBUG), &log_level)) log_level = CCL_LOG_NONE;

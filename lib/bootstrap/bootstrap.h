@@ -19,6 +19,8 @@ struct ccl_bootstrap_owner {
   const atomic_bool* aborting;
   /* NULL, or called from the bootstrap's thread when a rank has aborted or died. */
   void (*on_stop)(void* context, const struct ccl_error* cause);
+  /* NULL, or called from that thread a few times a second. */
+  void (*on_tick)(void* context);
   void* context;
 };
 
@@ -43,8 +45,8 @@ static inline ncclResult_t ccl_bootstrap_agree(struct ccl_bootstrap* bootstrap, 
 ncclResult_t ccl_bootstrap_gather_long(struct ccl_bootstrap* bootstrap, const char* call, const void* record,
                                        size_t bytes, size_t longest, char** all);
 
-/* From any thread: stops this rank with `cause`, and the others with its text. */
-void ccl_bootstrap_stop(struct ccl_bootstrap* bootstrap, const struct ccl_error* cause);
+/* From any thread: stops this rank with `cause`, and the others with its text and the result `elsewhere`. */
+void ccl_bootstrap_stop(struct ccl_bootstrap* bootstrap, const struct ccl_error* cause, ncclResult_t elsewhere);
 
 /* Tells the others at once what ccl_bootstrap_close would of an owner that is aborting. */
 void ccl_bootstrap_abort(struct ccl_bootstrap* bootstrap);

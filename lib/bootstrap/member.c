@@ -1,6 +1,7 @@
 #include "bootstrap/member.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +11,8 @@ enum {
   /* A hub that is crowded by strangers may drop a member before its HELLO. */
   DIAL_ATTEMPTS = 8,
   /* How long a leaving rank waits for the hub to take its last words. */
-  FAREWELL_MS = 1000
+  FAREWELL_MS = 1000,
+  TICK_MS = 250
 };
 
 ncclResult_t ccl_member_new(int rank, int nranks, const struct ccl_bootstrap_owner* owner,
@@ -107,8 +109,8 @@ static void send_aside(struct ccl_bootstrap* member, enum ccl_message_type type,
   pthread_mutex_unlock(&member->send_lock);
 }
 
-void ccl_bootstrap_stop(struct ccl_bootstrap* member, const struct ccl_error* cause) {
-  const struct ccl_error news = ccl_error_make(ncclRemoteError, "%s", cause->text);
+void ccl_bootstrap_stop(struct ccl_bootstrap* member, const struct ccl_error* cause, ncclResult_t elsewhere) {
+  const struct ccl_error news = ccl_error_make(elsewhere, "%s", cause->text);
   stop(member, cause);
   send_aside(member, CCL_STOP, &news, sizeof news);
 }
@@ -129,7 +131,7 @@ static bool note_left(struct ccl_bootstrap* member, const char* body, size_t len
 
 void ccl_bootstrap_abort(struct ccl_bootstrap* member) {
   const struct ccl_error cause = ccl_wire_abort(member->self.rank);
-  ccl_bootstrap_stop(member, &cause);
+  ccl_bootstrap_stop(member, &cause, ncclRemoteError);
 }
 
 ncclResult_t ccl_bootstrap_interface(const struct ccl_bootstrap* member, char* name) {
@@ -183,6 +185,9 @@ static bool post_verdict(struct ccl_bootstrap* member, const struct ccl_header* 
 /* Reads and acts on one message. Returns false if the connection has ended or the message is malformed. */
 static bool read_message(struct ccl_bootstrap* member, int* host) {
   const struct ccl_patience forever = {INT64_MAX, NULL};
+  while (member->owner.on_tick && poll(&(struct pollfd){.fd = member->fd, .events = POLLIN}, 1, TICK_MS) == 0) {
+    member->owner.on_tick(member->owner.context);
+  }
   struct ccl_header header;
   if (!ccl_receive_all(member->fd, &header, sizeof header, forever) || header.magic != CCL_WIRE_MAGIC ||
       header.length > (size_t)member->self.nranks * CCL_MAX_RECORD_BYTES) {

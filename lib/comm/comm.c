@@ -124,17 +124,9 @@ void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause) {
   comm->stopped = true;
   pthread_mutex_unlock(&comm->status_lock);
 
-  uint32_t* word = comm->stop_word;
-  if (word) __atomic_store_n(word, CCL_STOPPED_BY_HOST, __ATOMIC_RELEASE);
+  struct cclStopSlot* slot = comm->stop_slot;
+  if (slot) __atomic_store_n(&slot->reason, CCL_STOPPED_BY_HOST, __ATOMIC_RELEASE);
   if (first && !comm->aborting) ccl_warn("a communicator is stopped: %s", cause->text);
-}
-
-void ccl_comm_heed_kernels(ncclComm_t comm) {
-  if (!comm->ready || __atomic_load_n(comm->stop_word, __ATOMIC_ACQUIRE) != CCL_STOPPED_BY_ORPHAN) return;
-  const struct ccl_error cause =
-      ccl_error_make(ncclInvalidUsage,
-                     "a kernel of rank %d used GIN on a devComm that was destroyed; let kernels end first", comm->rank);
-  ccl_bootstrap_stop(comm->bootstrap, &cause);
 }
 
 uint64_t ccl_comm_take_turn(ncclComm_t comm) {

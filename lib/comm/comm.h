@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "base/settings.h"
 #include "bootstrap/bootstrap.h"
 #include "comm/directory.h"
 #include "memory/retire.h"
@@ -15,9 +16,7 @@
 struct ccl_window;
 struct ccl_dev_comm;
 struct ccl_proxy;
-
-/* One more than users may have: init keeps one. */
-enum { CCL_WINDOW_SLOTS = CCL_MAX_WINDOWS + 1 };
+struct ccl_collectives;
 
 struct ncclComm {
   struct ccl_retiree retiree;
@@ -46,6 +45,9 @@ struct ncclComm {
   struct cclCommState* state;
   char* records;
   size_t record_bytes;
+  /* The values, alike on all ranks, of the settings from CCL_SETTING_FIRST_SHARED on. */
+  int64_t settings[CCL_SETTING_COUNT];
+  struct ccl_collectives* collectives;
   atomic_bool ready;
 
   atomic_bool finalized;
@@ -54,8 +56,7 @@ struct ncclComm {
   /* Fixed once `stopped` is set. A cause is news to peers unless it is this rank's own abort. */
   struct ccl_error stop_cause;
   bool stop_is_news;
-  /* The word in pinned memory that kernels read. */
-  _Atomic(uint32_t*) stop_word;
+  _Atomic(struct cclStopSlot*) stop_slot;
 
   /* Only collective calls use these two, and so they are alike on all ranks. */
   uint32_t last_window;

@@ -33,3 +33,15 @@ bool ccl_directory_find(struct ccl_directory* directory, uint32_t id, struct ccl
   pthread_mutex_unlock(&directory->lock);
   return found != NULL;
 }
+
+bool ccl_directory_around(struct ccl_directory* directory, const void* address, size_t bytes, struct ccl_span* span) {
+  bool found = false;
+  pthread_mutex_lock(&directory->lock);
+  for (int i = 0; i < directory->count && !found; i++) {
+    *span = directory->spans[i];
+    const size_t offset = (uintptr_t)address - (uintptr_t)span->base;
+    found = offset < span->size && bytes <= span->size - offset;
+  }
+  pthread_mutex_unlock(&directory->lock);
+  return found;
+}

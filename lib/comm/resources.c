@@ -27,9 +27,9 @@ ncclResult_t ccl_comm_open_resources(ncclComm_t comm) {
   ccl_device_enter(comm->device);
   comm->entered = true;
 
-  void* stop_word;
-  CCL_TRY(ccl_pinned_alloc(&stop_word, CCL_LINE_BYTES));
-  comm->stop_word = stop_word;
+  void* stop_slot;
+  CCL_TRY(ccl_pinned_alloc(&stop_slot, CCL_LINE_BYTES));
+  comm->stop_slot = stop_slot;
 
   /* Records have their own cache lines, since kernels read them through caches that writes do not reach. */
   const size_t record =
@@ -53,7 +53,7 @@ ncclResult_t ccl_comm_open_resources(ncclComm_t comm) {
 static void release(struct ccl_retiree* retiree) {
   ncclComm_t comm = CCL_CONTAINER(retiree, struct ncclComm, retiree);
   if (comm->state) ccl_hip_ok(hipFree(comm->state));
-  if (comm->stop_word) ccl_hip_ok(hipHostFree(comm->stop_word));
+  if (comm->stop_slot) ccl_hip_ok(hipHostFree(comm->stop_slot));
   ccl_comm_delete(comm);
 }
 

@@ -13,12 +13,16 @@ struct place {
   char bus_id[32];
   int32_t team_size_setting;
   uint32_t layout_version;
+  int64_t settings[CCL_SETTING_COUNT];
 };
 
 static ncclResult_t find_place(ncclComm_t comm, struct place* place) {
   place->layout_version = CCL_LAYOUT_VERSION;
   CCL_TRY(ccl_identify(&place->identity));
   CCL_TRY(ccl_setting_value(CCL_SETTING_LSA_TEAM_SIZE, &place->team_size_setting));
+  for (int setting = CCL_SETTING_FIRST_SHARED; setting < CCL_SETTING_COUNT; setting++) {
+    CCL_TRY(ccl_setting_wide_value(setting, &place->settings[setting]));
+  }
   return CCL_HIP(hipDeviceGetPCIBusId(place->bus_id, sizeof place->bus_id - 1, comm->device));
 }
 
@@ -31,6 +35,12 @@ static ncclResult_t check_alike(const struct place* places, int count) {
     if (places[rank].team_size_setting != places[0].team_size_setting) {
       return ccl_fail(ncclInvalidUsage, "NCCL_LSA_TEAM_SIZE is %d on rank 0 and %d on rank %d; set it alike",
                       places[0].team_size_setting, places[rank].team_size_setting, rank);
+    }
+    for (int setting = CCL_SETTING_FIRST_SHARED; setting < CCL_SETTING_COUNT; setting++) {
+      if (places[rank].settings[setting] == places[0].settings[setting]) continue;
+      return ccl_fail(ncclInvalidUsage, "%s is %lld on rank 0 and %lld on rank %d; set it alike",
+                      ccl_setting_name(setting), (long long)places[0].settings[setting],
+                      (long long)places[rank].settings[setting], rank);
     }
   }
   return ncclSuccess;
@@ -121,6 +131,7 @@ static ncclResult_t form_teams(ncclComm_t comm, const char* call, const struct p
         CCL_MAX_LSA_RANKS, size);
   }
   comm->process = places[comm->rank].identity.process;
+  memcpy(comm->settings, places[0].settings, sizeof comm->settings);
   comm->lsa_size = size;
   comm->lsa_rank = comm->rank % size;
   note_neighbours(comm, places);

@@ -73,7 +73,7 @@ static ncclResult_t publish(ncclComm_t comm, struct ccl_window* window) {
   }
   CCL_TRY(ccl_table_add(&comm->table, &entry));
   comm->windows[window->slot] = window;
-  ccl_directory_add(&comm->directory, (struct ccl_span){record->id, record->local, entry.length});
+  ccl_directory_add(&comm->directory, (struct ccl_span){record->id, record->local, entry.length, window->handle});
   comm->next_slot = (window->slot + 1) % CCL_WINDOW_SLOTS;
   return ncclSuccess;
 }

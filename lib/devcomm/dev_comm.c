@@ -53,9 +53,10 @@ static ncclDevComm_t describe(ncclComm_t comm, const struct ccl_plan* plan, cons
                             .ccl = {.id = record->id,
                                     .resources = record->window->record.local,
                                     .state = comm->state,
-                                    .stop = comm->stop_word,
+                                    .stop = comm->stop_slot,
                                     .failure = record->failure,
-                                    .gin = plan->gin}};
+                                    .gin = plan->gin,
+                                    .timeoutMs = (uint32_t)comm->timeout_ms}};
   if (plan->has_proxy) {
     dev_comm.ccl.gin.ports = (char*)record->failure + PORTS_AT;
     dev_comm.ccl.gin.farBarriers = dev_comm.ccl.gin.ports + plan->ports_bytes;

@@ -21,6 +21,10 @@ static int describe_wait(const cclFailure_t* failure, char* text, size_t size) {
     case cclPrimitiveGinQueue:
       return snprintf(text, size, "the wait for room in the queue of GIN context %u %s", index, end);
     case cclPrimitivePair: return snprintf(text, size, "pair %u %s in round %u", index, end, failure->round);
+    case cclPrimitiveCollective:
+      return snprintf(text, size, "the collective on workspace index %u %s in round %u", index, end, failure->round);
+    case cclPrimitiveGridBarrier:
+      return snprintf(text, size, "grid barrier %u %s in round %u", index, end, failure->round);
     default:
       return snprintf(text, size, "%s barrier %u %s in round %u",
                       failure->primitive == cclPrimitiveGinBarrier ? "GIN" : "LSA", index, end, failure->round);

@@ -19,9 +19,6 @@ enum { SPIN_NS = 1000 * 1000, IDLE_PER_NAP = 16, LONGEST_NAP_NS = 10 * 1000 * 10
 /* How long copies may show no progress before the proxy asks whether the device has failed. */
 enum { DEVICE_CHECK_NS = 100 * 1000 * 1000 };
 
-/* With no devComm left, it only watches for a kernel that has outlived one. */
-enum { ORPHAN_CHECK_NS = 250 * 1000 * 1000 };
-
 void gin_halt(struct ccl_proxy* proxy, ncclResult_t result, const char* format, ...) {
   if (proxy->comm->stopped) return;
   struct ccl_error cause = {.result = result};
@@ -29,7 +26,7 @@ void gin_halt(struct ccl_proxy* proxy, ncclResult_t result, const char* format, 
   va_start(arguments, format);
   vsnprintf(cause.text, sizeof cause.text, format, arguments);
   va_end(arguments);
-  ccl_bootstrap_stop(proxy->comm->bootstrap, &cause);
+  ccl_bootstrap_stop(proxy->comm->bootstrap, &cause, ncclRemoteError);
 }
 
 bool gin_succeeds(struct ccl_proxy* proxy, ncclResult_t result) {
@@ -102,14 +99,12 @@ static bool rest(struct ccl_proxy* proxy) {
     if (idle >= CCL_PROXY_YIELDS_AFTER_NS) sched_yield();
     return false;
   }
-  ccl_comm_heed_kernels(proxy->comm);
   const bool stopped = proxy->comm->stopped;
   if (!stopped && idle > DEVICE_CHECK_NS) gin_succeeds(proxy, gin_staging_check(proxy->staging));
   const bool has_duties =
       !LIST_EMPTY(&proxy->services) || !LIST_EMPTY(&proxy->busy_peers) || proxy->under_way[0] + proxy->under_way[1] > 0;
   const int64_t nap = idle / IDLE_PER_NAP < LONGEST_NAP_NS ? idle / IDLE_PER_NAP : LONGEST_NAP_NS;
-  if (proxy->errand || (has_duties && !stopped)) return ccl_network_sleep(proxy->network, nap);
-  return ccl_network_sleep(proxy->network, stopped ? -1 : ORPHAN_CHECK_NS);
+  return ccl_network_sleep(proxy->network, proxy->errand || (has_duties && !stopped) ? nap : -1);
 }
 
 static ncclResult_t serve(void* argument) {

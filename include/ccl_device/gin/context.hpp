@@ -4,7 +4,7 @@
 #include <ccl_host/gin_layout.h>
 
 #include <ccl_device/resource.hpp>
-#include <ccl_device/wait.hpp>
+#include <ccl_device/stop.hpp>
 
 namespace ccl::detail {
 
@@ -85,9 +85,7 @@ struct gin_context {
 
   /// Turns the destruction of the devComm into a stop, since nothing else would end a wait for its proxy.
   CCL_DEVICE void notice_closure() const {
-    if (arch::load_relaxed(&port()->closed) == 0) return;
-    arch::store_relaxed(comm.ccl.stop, uint32_t{CCL_STOPPED_BY_ORPHAN});
-    arch::store_relaxed(&comm.ccl.state->sawStop, 1u);
+    if (arch::load_relaxed(&port()->closed) != 0) raise_stop(comm, CCL_STOPPED_BY_ORPHAN);
   }
 
  private:

@@ -64,6 +64,8 @@ hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) 
     require(!point.capturing(), hipErrorIllegalState);
     point = {std::make_shared<Capture>(), 0, {}};
     point.capture->mode = mode;
+    static unsigned long long last_id = 0;  // Under the lock of Streams.
+    point.capture->id = ++last_id;
   });
 }
 
@@ -91,11 +93,16 @@ hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
 }
 
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
+  return hipStreamGetCaptureInfo(stream, status, nullptr);
+}
+
+hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status, unsigned long long* id) {
   return api([&] {
     require(status != nullptr);
     Streams streams;
     const CapturePoint& point = streams.at(stream).point;
     *status = point.capture ? point.capture->status : hipStreamCaptureStatusNone;
+    if (id != nullptr && point.capturing()) *id = point.capture->id;
   });
 }
 

@@ -12,6 +12,7 @@ struct Stream;
 
 struct Capture {
   Graph graph;
+  unsigned long long id = 0;
   hipStreamCaptureMode mode = hipStreamCaptureModeGlobal;
   std::thread::id owner = std::this_thread::get_id();
   hipStreamCaptureStatus status = hipStreamCaptureStatusActive;  ///< None once it has ended.

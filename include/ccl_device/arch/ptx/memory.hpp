@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ccl_device/arch/memory.hpp>
+#include <type_traits>
 
 namespace ccl::arch {
 
@@ -119,7 +120,8 @@ CCL_DEVICE bool compare_exchange(uint32_t* word, uint32_t expected, uint32_t val
 template <class T>
 CCL_DEVICE T* in_global_memory(T* pointer) {
 #ifdef __CUDA_ARCH__
-  __builtin_assume(__isGlobal(pointer));
+  // nvcc 13.0 emits invalid IR for this about a choice between two pointers to a struct of one byte.
+  if constexpr (sizeof(T) > 1 || !std::is_class_v<T>) __builtin_assume(__isGlobal(pointer));
 #endif
   return pointer;
 }

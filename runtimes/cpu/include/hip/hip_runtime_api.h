@@ -66,6 +66,8 @@ hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) CCL_HIP_LINK(StreamBeginCapture);
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) CCL_HIP_LINK(StreamEndCapture);
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) CCL_HIP_LINK(StreamIsCapturing);
+hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status, unsigned long long* id)
+    CCL_HIP_LINK(StreamGetCaptureInfo);
 hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) CCL_HIP_LINK(ThreadExchangeStreamCaptureMode);
 hipError_t hipGraphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, hipGraphNode_t* error_node, char* log,
                                size_t log_bytes) CCL_HIP_LINK(GraphInstantiate);

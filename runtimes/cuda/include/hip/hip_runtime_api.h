@@ -43,6 +43,15 @@ static inline hipError_t hipHostMalloc(void** pointer, size_t bytes, unsigned in
   return cudaHostAlloc(pointer, bytes, flags);
 }
 
+static inline hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status,
+                                                 unsigned long long* id) {
+#if CUDART_VERSION >= 13000
+  return cudaStreamGetCaptureInfo(stream, status, id, NULL, NULL, NULL, NULL);
+#else
+  return cudaStreamGetCaptureInfo(stream, status, id, NULL, NULL, NULL);
+#endif
+}
+
 /* CUDA reports neither a failing node nor a log, so both come back empty. */
 static inline hipError_t hipGraphInstantiate(hipGraphExec_t* executable, hipGraph_t graph, hipGraphNode_t* error_node,
                                              char* log, size_t log_bytes) {

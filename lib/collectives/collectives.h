@@ -1,0 +1,76 @@
+/* The host's collectives, sends and receives: what a communicator keeps for them, and the way from a call to a kernel.
+ */
+#pragma once
+
+#include "collectives/kernels.h"
+#include "collectives/order.h"
+#include "comm/comm.h"
+
+/* An op from ncclRedOpCreatePreMulSum. */
+struct ccl_op {
+  LIST_ENTRY(ccl_op) link;
+  ncclRedOp_t handle;
+  ncclDataType_t type;
+  const void* scalar_address;
+  uint64_t scalar;
+};
+
+struct ccl_collectives {
+  /* If it is a failure, GIN could not start between the LSA teams, and every call is refused with it. */
+  struct ccl_error obstacle;
+  ncclDevComm_t dev_comm;
+  cclWorkspaceHandle_t workspace;
+  struct ccl_ports ports;
+  /* This rank's share of its device, and how many blocks every rank may launch. */
+  int multiprocessors;
+  int blocks;
+  bool overlaps;
+
+  /* Guards the rest. */
+  pthread_mutex_t lock;
+  struct ccl_order order;
+  /* Whether the latest collective lets the next kernel start early. */
+  bool admitted_next;
+  LIST_HEAD(, ccl_op) ops;
+};
+
+/* A data call. A send or a receive has its peer as the work's root. */
+struct ccl_request {
+  const char* name;
+  ncclComm_t comm;
+  hipStream_t stream;
+  struct ccl_work work;
+};
+
+static inline bool ccl_is_transfer(const struct ccl_request* request) { return request->work.kind >= cclSendKind; }
+
+/* setup.c */
+
+/* Collective, with the communicator's device current. */
+ncclResult_t ccl_collectives_open(ncclComm_t comm, const char* call);
+
+/* With the device current: waits for the calls that were issued outside graphs. */
+ncclResult_t ccl_collectives_drain(ncclComm_t comm);
+
+/* For a withdrawn communicator in any state. Unless it is stopped, this drains first. */
+void ccl_collectives_close(ncclComm_t comm);
+
+/* The rest are for an acquired communicator. Those that enqueue need its device to be current. */
+
+/* request.c */
+
+/* Refuses a bad call, and otherwise finds its windows and its op's scalar. */
+ncclResult_t ccl_request_check(struct ccl_request* request);
+ncclResult_t ccl_check_type(ncclDataType_t type);
+ncclResult_t ccl_check_memory(ncclComm_t comm, const char* name, const void* address, size_t count,
+                              ncclDataType_t type);
+
+/* ops.c */
+ncclResult_t ccl_op_resolve(struct ccl_collectives* collectives, struct ccl_work* work);
+
+/* enqueue.c */
+const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin);
+ncclResult_t ccl_enqueue_collective(const struct ccl_request* request);
+
+/* transfers.c: those of `requests` that are sends and receives on the first one's communicator, all together. */
+ncclResult_t ccl_enqueue_transfers(const struct ccl_request* requests, size_t count);

@@ -1,0 +1,78 @@
+/* Picks a collective's kernel and grid, from nothing but what all ranks know alike, and launches it. */
+#include "base/names.h"
+#include "base/system.h"
+#include "collectives/collectives.h"
+
+enum {
+  WORD_BYTES = 8,
+  WAVE = 32,
+  /* A further block joins for each so many bytes that one member's threads walk through. */
+  FLAGGED_BYTES_PER_BLOCK = 2048,
+  DIRECT_BYTES_PER_BLOCK = 4096,
+  GIN_BYTES_PER_BLOCK = 64 << 10
+};
+
+const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin) {
+  if (!ccl_kind_reduces(work->kind)) return ccl_move_kernel(ccl_type_size(work->type), work->algorithm, through_gin);
+  const void* sum = work->op == ncclSum && !through_gin ? ccl_sum_kernel(work->type, work->algorithm) : NULL;
+  if (sum) return sum;
+  return work->type <= ncclUint64 ? ccl_integer_kernel(work->type, through_gin)
+                                  : ccl_float_kernel(work->type, through_gin);
+}
+
+static enum ccl_algorithm choose(const cclWorkspaceHandle_t* workspace, cclKind_t kind, size_t bytes) {
+  if (bytes <= workspace->thresholds[kind].oneShot) return CCL_ONE_SHOT;
+  return bytes <= workspace->thresholds[kind].flagged || workspace->usesGin ? CCL_TWO_SHOT : CCL_DIRECT;
+}
+
+static size_t parts(size_t whole, size_t each) { return (whole + each - 1) / each; }
+
+struct grid {
+  int blocks;
+  int threads;
+};
+
+static struct grid plan(const cclWorkspaceHandle_t* workspace, struct ccl_work* work) {
+  const size_t size = ccl_type_size(work->type);
+  const size_t ranks = (size_t)workspace->team.nRanks;
+  const size_t bytes = work->count * size;
+  work->algorithm = choose(workspace, work->kind, bytes);
+  const bool is_direct = work->algorithm == CCL_DIRECT;
+  const bool is_split =
+      work->kind <= cclReduceKind ? work->algorithm != CCL_ONE_SHOT : work->kind == cclBroadcastKind && is_direct;
+  const size_t owners = is_split ? ranks : 1;
+
+  const size_t step = workspace->usesGin ? GIN_BYTES_PER_BLOCK
+                      : is_direct        ? DIRECT_BYTES_PER_BLOCK
+                                         : FLAGGED_BYTES_PER_BLOCK;
+  size_t blocks = parts(bytes, step * owners);
+  if (blocks > (size_t)workspace->count) blocks = (size_t)workspace->count;
+  const size_t share = bytes == 0 ? CCL_LINE_BYTES : ccl_round_up(parts(bytes, blocks), CCL_LINE_BYTES);
+  work->share = share / size;
+
+  /* The last threads watch the peers' headers, and are quickest at that if they have no words. */
+  const size_t threads = ccl_round_up(parts(share, WORD_BYTES * owners), WAVE) + ccl_round_up(ranks, WAVE);
+  return (struct grid){bytes == 0 ? 1 : (int)parts(bytes, share),
+                       is_direct || threads > CCL_MOST_THREADS ? CCL_MOST_THREADS : (int)threads};
+}
+
+static ncclResult_t launch(struct ccl_collectives* collectives, const struct ccl_request* request) {
+  struct ccl_work work = request->work;
+  const struct grid grid = plan(&collectives->workspace, &work);
+  /* Blocks that start early hold their places while they wait, and must not keep out those of a rank that is late. */
+  work.admits_next = 2 * grid.blocks <= collectives->multiprocessors;
+  const bool overlaps = collectives->overlaps && (work.admits_next || !collectives->admitted_next);
+  collectives->admitted_next = work.admits_next;
+  void* arguments[] = {&collectives->dev_comm, &collectives->workspace, &work};
+  return CCL_HIP(ccl_launch(ccl_kernel_of(&work, collectives->workspace.usesGin), grid.blocks, grid.threads, arguments,
+                            overlaps, request->stream));
+}
+
+ncclResult_t ccl_enqueue_collective(const struct ccl_request* request) {
+  struct ccl_collectives* collectives = request->comm->collectives;
+  pthread_mutex_lock(&collectives->lock);
+  ncclResult_t result = ccl_order_enter(&collectives->order, request->stream);
+  if (result == ncclSuccess) result = ccl_order_leave(&collectives->order, launch(collectives, request));
+  pthread_mutex_unlock(&collectives->lock);
+  return result;
+}

@@ -1,0 +1,67 @@
+/* Puts a kernel's reason for a stop into words, and tells the other ranks. */
+#include <stdio.h>
+
+#include "base/names.h"
+#include "comm/comm.h"
+
+struct call {
+  unsigned long long count;
+  unsigned kind, type, op, root, algorithm, sizes;
+  char text[128];
+};
+
+static unsigned field(const struct cclCall* call, enum cclCallField first, enum cclCallField end) {
+  return (unsigned)(call->fields >> first & ((UINT64_C(1) << (end - first)) - 1));
+}
+
+static struct call unpack(const struct cclCall* packed) {
+  struct call call = {.count = packed->count,
+                      .kind = field(packed, CCL_KIND_AT, CCL_TYPE_AT),
+                      .type = field(packed, CCL_TYPE_AT, CCL_OP_AT),
+                      .op = field(packed, CCL_OP_AT, CCL_ROOT_AT),
+                      .root = field(packed, CCL_ROOT_AT, CCL_ALGORITHM_AT),
+                      .algorithm = field(packed, CCL_ALGORITHM_AT, CCL_SIZES_AT),
+                      .sizes = field(packed, CCL_SIZES_AT, CCL_SHARE_AT)};
+  const bool reduces = ccl_kind_reduces(call.kind);
+  char root[16] = "";
+  if (ccl_kind_has_root(call.kind)) snprintf(root, sizeof root, ", root %u", call.root);
+  snprintf(call.text, sizeof call.text, "%s (count %llu, %s%s%s%s)", ccl_kind_name(call.kind), call.count,
+           ccl_type_name(call.type), reduces ? ", " : "", reduces ? ccl_op_name(call.op) : "", root);
+  return call;
+}
+
+static const char* difference(const struct call* a, const struct call* b) {
+  if (a->kind != b->kind && a->kind != cclRecvKind) return "kind";
+  if (a->count != b->count) return "count";
+  if (a->type != b->type || a->sizes != b->sizes) return "type";
+  if (a->op != b->op) return "op";
+  if (a->root != b->root) return "root";
+  return a->algorithm != b->algorithm ? "algorithm" : "share of the count";
+}
+
+static struct ccl_error explain(ncclComm_t comm, uint32_t reason, const struct cclStopSlot* slot) {
+  const struct call mine = unpack(&slot->mine);
+  const struct call theirs = unpack(&slot->theirs);
+  switch (reason) {
+    case CCL_STOPPED_BY_ABSENCE:
+      return ccl_error_make(ncclTimeout, "rank %d's %s waited %d ms (CCL_TIMEOUT_MS) in vain for rank %d", comm->rank,
+                            mine.text, comm->timeout_ms, slot->peer);
+    case CCL_STOPPED_BY_MISMATCH:
+      return ccl_error_make(ncclInvalidUsage, "the ranks' calls differ in their %s: rank %d called %s, and rank %d %s",
+                            difference(&mine, &theirs), comm->rank, mine.text, slot->peer, theirs.text);
+    default:
+      return ccl_error_make(ncclInvalidUsage,
+                            "a kernel of rank %d used GIN on a devComm that was destroyed; let kernels end first",
+                            comm->rank);
+  }
+}
+
+void ccl_comm_heed_kernels(ncclComm_t comm) {
+  if (!comm->ready) return;
+  const struct cclStopSlot* slot = comm->stop_slot;
+  const uint32_t reason = __atomic_load_n(&slot->reason, __ATOMIC_ACQUIRE);
+  if (reason <= CCL_STOPPED_BY_HOST || comm->stopped) return;
+  const struct ccl_error cause = explain(comm, reason, slot);
+  /* No one rank is to blame for calls that differ. */
+  ccl_bootstrap_stop(comm->bootstrap, &cause, reason == CCL_STOPPED_BY_MISMATCH ? cause.result : ncclRemoteError);
+}
