@@ -31,12 +31,16 @@ struct Rank {
   ncclDevComm dev_comm = {};
   hipStream_t stream = nullptr;
 
-  Rank(ncclUniqueId id, int rank, int ranks, const ncclDevCommRequirements& requirements) {
+  /// Leaves the devComm to the caller.
+  Rank(ncclUniqueId id, int rank, int ranks) {
     int devices = 0;
     check(hipGetDeviceCount(&devices));
     check(hipSetDevice(rank % devices));
     check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
     check(ncclCommInitRank(&comm, ranks, id, rank));
+  }
+
+  Rank(ncclUniqueId id, int rank, int ranks, const ncclDevCommRequirements& requirements) : Rank(id, rank, ranks) {
     check(ncclDevCommCreate(comm, &requirements, &dev_comm));
   }
 

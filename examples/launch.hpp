@@ -15,6 +15,12 @@
 /// Returns whether the rank's results were right.
 using RankMain = bool (*)(ncclUniqueId id, int rank, int ranks);
 
+/// Ranks that share a GPU each need their own. This must come before any use of the GPU.
+inline void ask_for_hardware_queues() {
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  setenv("GPU_MAX_HW_QUEUES", "32", 0);
+}
+
 inline bool run_as_threads(RankMain run_rank, int ranks) {
   ncclUniqueId id;
   check(ncclGetUniqueId(&id));
@@ -71,8 +77,7 @@ inline int launch(int argc, char** argv, RankMain run_rank, const char* success)
     const long value = std::strtol(argv[index], &end, 10);
     return end != argv[index] && *end == '\0' && value >= 0 && value <= 4096 ? static_cast<int>(value) : -1;
   };
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);  // Ranks that share a GPU each need hardware queues.
-  setenv("GPU_MAX_HW_QUEUES", "32", 0);
+  ask_for_hardware_queues();
 
   bool right = false;
   if (const int ranks = argc == 2 ? number(1) : 4; argc <= 2 && ranks >= 1 && ranks <= 16) {

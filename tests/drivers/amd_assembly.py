@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 LOAD = r"(global|flat)_load_"
 STORE = r"(global|flat)_store_"
+ATOMIC_ADD = r"(global|flat)_atomic_add_"
 SIXTEEN_BYTES = r"(dwordx4|b128) "
 BLOCK_BARRIER = r"s_barrier"
 LOADS_ARE_DONE = r"s_waitcnt .*vmcnt\(0\)"
@@ -72,13 +73,13 @@ class Kernel:
         return seen
 
 
-def release_faults(kernel, scope):
-    """A payload, which is the kernel's 16-byte store, must be visible before an arrival: a store ahead of the polls."""
-    payload = kernel.find(STORE + SIXTEEN_BYTES)
+def release_faults(kernel, scope, arrival=STORE):
+    """A payload, the kernel's first 16-byte store, must be visible before an arrival: a write ahead of the polls."""
+    payload = {min(kernel.find(STORE + SIXTEEN_BYTES))}
     barriers = kernel.reach(payload, BLOCK_BARRIER) & kernel.find(BLOCK_BARRIER)
-    stores = kernel.reach(barriers, scope.invalidate[0]) & kernel.find(STORE)
+    stores = kernel.reach(barriers, f"{scope.invalidate[0]}|{BLOCK_BARRIER}") & kernel.find(arrival)
     arrivals = {at for at in stores if kernel.reach({at}) & kernel.find(PAUSE)}
-    assert payload and barriers and arrivals, "this is not the shape of a barrier kernel"
+    assert barriers and arrivals, "this is not the shape of a barrier kernel"
 
     # A rank also notes its round for itself, at a narrower scope.
     arrivals = {at for at in arrivals if scope.store_bits in kernel.code[at]}

@@ -3,7 +3,17 @@
 import re
 
 import pytest
-from amd_assembly import LOAD, PAUSE, SIXTEEN_BYTES, STORE, SYSTEM_SCOPE, Kernel, acquire_faults, release_faults
+from amd_assembly import (
+    ATOMIC_ADD,
+    LOAD,
+    PAUSE,
+    SIXTEEN_BYTES,
+    STORE,
+    SYSTEM_SCOPE,
+    Kernel,
+    acquire_faults,
+    release_faults,
+)
 from toolchains import inside_rocm, make_workspace
 
 pytestmark = pytest.mark.amd
@@ -49,6 +59,12 @@ def test_gin_waits_in_registers(name, assembly):
     assert kernel.scratch_bytes == 0
 
 
+def test_a_block_releases_before_it_counts_itself_in_at_a_grid_barrier(assembly, scope):
+    kernel = Kernel(assembly, "grid_barrier")
+    assert release_faults(kernel, scope, arrival=ATOMIC_ADD) == []
+    assert kernel.scratch_bytes == 0
+
+
 def test_checks_reject_a_relaxed_barrier(assembly, scope):
     kernel = Kernel(assembly, "barrier_relaxed")
     assert any("release" in fault for fault in release_faults(kernel, scope))
@@ -84,7 +100,7 @@ def test_checks_reject_flags_at_a_narrower_scope(assembly, scope):
     assert ("no arrival has the cache bits of system scope" in release_faults(kernel, scope)) == bool(scope.store_bits)
 
 
-@pytest.mark.parametrize("name", ["copy_float", "reduce_float", "reduce_half", "gin_put"])
+@pytest.mark.parametrize("name", ["copy_float", "reduce_float", "reduce_half", "gin_put", "all_reduce_float"])
 def test_data_moves_sixteen_bytes_at_a_time_through_registers(name, assembly):
     kernel = Kernel(assembly, name)
     loads, stores = kernel.find(LOAD + SIXTEEN_BYTES), kernel.find(STORE + SIXTEEN_BYTES)

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+ALL_REDUCES = ["fused_all_reduce", "all_reduce_by_hand", "host_all_reduce"]
+
 
 def promised_output(source):
     """The lines that follow the `$ command` line of the opening comment."""
@@ -11,15 +13,30 @@ def promised_output(source):
     return block.replace("//   ", "")
 
 
-@pytest.mark.parametrize("name", ["fused_all_reduce", "timeout"])
+@pytest.mark.parametrize("name", [*ALL_REDUCES, "timeout"])
 def test_example(run, build_dir, source_dir, name):
     output = run(build_dir / "examples" / name, check=True)
     assert (output.stdout, output.stderr) == (promised_output(source_dir / "examples" / f"{name}.hip"), "")
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 8])
-def test_fused_all_reduce_with_other_rank_counts(run, build_dir, ranks):
-    assert "every sum is exact" in run(build_dir / "examples/fused_all_reduce", ranks, check=True).stdout
+@pytest.mark.parametrize(
+    ("name", "ranks"), [("fused_all_reduce", 1), ("fused_all_reduce", 8), *((name, 3) for name in ALL_REDUCES)]
+)
+def test_all_reduce_with_other_rank_counts(run, build_dir, name, ranks):
+    output = run(build_dir / "examples" / name, ranks, check=True)
+    assert output.stdout == f"{ranks} ranks, 100000 floats: every sum is exact\n"
+
+
+@pytest.mark.usefixtures("ucx")
+def test_host_all_reduce_between_teams(run, build_dir):
+    output = run(build_dir / "examples/host_all_reduce", env={"NCCL_LSA_TEAM_SIZE": 2}, check=True)
+    assert "every sum is exact" in output.stdout
+
+
+@pytest.mark.parametrize("name", ["fused_all_reduce", "host_all_reduce"])
+def test_a_wrong_rank_count_gets_the_usage(run, build_dir, name):
+    output = run(build_dir / "examples" / name, 17)
+    assert (output.returncode, output.stderr[:6]) == (2, "usage:")
 
 
 @pytest.mark.parametrize(("name", "team_size"), [("ring", None), ("ring", 1), ("ring", 2), ("all_to_all", 2)])

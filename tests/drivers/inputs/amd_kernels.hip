@@ -4,7 +4,7 @@
 template <cuda::memory_order Order>
 __device__ __forceinline__ void meet(const ncclDevComm& comm, uint4* data) {
   ncclLsaBarrierSession<ncclCoopCta> session(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
-  data[threadIdx.x] = {blockIdx.x, threadIdx.x, 1, 2};  // The only 16-byte store: the test finds it by its width.
+  data[threadIdx.x] = {blockIdx.x, threadIdx.x, 1, 2};  // The first 16-byte store: the test finds it by its width.
   session.sync(ncclCoopCta(), Order);
 }
 
@@ -60,6 +60,12 @@ extern "C" __global__ void world_barrier(ncclDevComm comm) {
   ncclBarrier(ncclCoopCta(), ncclTeamTagWorld(), ncclGin{comm, 0}, blockIdx.x);
 }
 
+extern "C" __global__ void grid_barrier(ncclDevComm comm, uint4* data, cclGridBarrierHandle handle,
+                                        ncclResult_t* result, uint64_t cycles) {
+  data[threadIdx.x] = {blockIdx.x, threadIdx.x, 1, 2};
+  *result = ccl::grid_barrier{comm, handle}.sync(ncclCoopCta(), cycles);
+}
+
 extern "C" __global__ __launch_bounds__(512) void copy_float(ncclDevComm comm, const float* from, ncclWindow_t to,
                                                              size_t count) {
   ncclLsaCopy(ncclCoopCta(), from, ncclSymPtr<float>(to, 0), count, comm);
@@ -73,6 +79,13 @@ extern "C" __global__ __launch_bounds__(512) void reduce_float(ncclDevComm comm,
 extern "C" __global__ __launch_bounds__(512) void reduce_half(ncclDevComm comm, ncclWindow_t from, __half* to,
                                                               size_t count) {
   ncclLsaReduceSum(ncclCoopCta(), ncclSymPtr<__half>(from, 0), to, count, comm);
+}
+
+// The algorithm is chosen as it runs, so this holds all three.
+extern "C" __global__ __launch_bounds__(512) void all_reduce_float(ncclDevComm comm, cclWorkspaceHandle workspace,
+                                                                   ncclSymPtr<float> data, size_t count) {
+  const ccl::dda::session session{comm, workspace, blockIdx.x};
+  ccl::dda::all_reduce(ncclCoopCta(), session, data, data, ccl::dda::share(count, blockIdx.x, gridDim.x));
 }
 
 #endif
