@@ -79,13 +79,13 @@ CCL_EXPORT ncclResult_t ncclCommInitAll(ncclComm_t* comms, int ndev, const int* 
 CCL_EXPORT ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newcomm, ncclConfig_t* config)
     CCL_LINK_AS(CommSplit);
 
-/** Local. Waits for the calls issued on `comm`. After it, this rank refuses further collective calls. */
+/** Local. Waits for the calls issued on `comm` outside graphs. After it, this rank refuses further ones. */
 CCL_EXPORT ncclResult_t ncclCommFinalize(ncclComm_t comm) CCL_LINK_AS(CommFinalize);
 
 /**
  * Local. Frees `comm` with its windows and devComms; NULL succeeds. Peers are not stopped, and their running kernels
  * may go on writing to this rank's flags. The process's last communicator on a device waits for that device's kernels.
- * Puts that are queued for the proxy are delivered first, as in ncclDevCommDestroy.
+ * It first waits as ncclCommFinalize does, and for the delivery of the puts that are queued for the proxy.
  */
 CCL_EXPORT ncclResult_t ncclCommDestroy(ncclComm_t comm) CCL_LINK_AS(CommDestroy);
 
@@ -105,13 +105,13 @@ CCL_EXPORT ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* err
 /** Overwrites this rank's async error; ncclSuccess clears it. It stops nothing, and revives nothing. */
 CCL_EXPORT ncclResult_t ncclCommSetAsyncError(ncclComm_t comm, ncclResult_t error) CCL_LINK_AS(CommSetAsyncError);
 
-/** Local, from any thread. Whether a rank has aborted or died. That is permanent. The twin of `ccl::stopped`. */
+/** Local, from any thread. Whether the communicator is stopped, which is permanent. The twin of `ccl::stopped`. */
 CCL_EXPORT ncclResult_t cclCommStopped(ncclComm_t comm, bool* stopped);
 
 /**
  * Between these two, a thread's collective calls are only recorded. The outermost ncclGroupEnd carries them out, all
  * communicators at once, so that one thread can drive several ranks. It gives the first failure, and outputs are
- * valid only after it.
+ * valid only after it. If a call is refused, none of the group's data calls is enqueued.
  */
 CCL_EXPORT ncclResult_t ncclGroupStart(void) CCL_LINK_AS(GroupStart);
 CCL_EXPORT ncclResult_t ncclGroupEnd(void) CCL_LINK_AS(GroupEnd);

@@ -50,16 +50,9 @@ inline constexpr bool kIsSingle = false;
 template <class T>
 inline constexpr bool kIsSingle<single_array<T>> = true;
 
-template <class T>
-struct peer_arrays : plain_access {
-  using element = T;
-  ncclSymPtr<T> where;
-  int count, first, stride;  // In LSA ranks.
-
-  CCL_DEVICE int size() const { return count; }
-  CCL_DEVICE T* operator[](int index) const { return where.lsaPtr(first + index * stride); }
-
-  template <int Width>
+/// The same for arrays that are known to lie in global memory.
+struct global_access : plain_access {
+  template <int Width, class T>
   static CCL_DEVICE auto load(const T* from) {
     if constexpr (kIsVector<T, Width>) {
       return arch::load_global_vector(from);
@@ -68,7 +61,7 @@ struct peer_arrays : plain_access {
     }
   }
 
-  template <int Width>
+  template <int Width, class T>
   static CCL_DEVICE void store(T* to, const pack<T, Width>& packed) {
     if constexpr (kIsVector<T, Width>) {
       arch::store_global_vector(to, packed);
@@ -76,6 +69,16 @@ struct peer_arrays : plain_access {
       plain_access::store<Width>(arch::in_global_memory(to), packed);
     }
   }
+};
+
+template <class T>
+struct peer_arrays : global_access {
+  using element = T;
+  ncclSymPtr<T> where;
+  int count, first, stride;  // In LSA ranks.
+
+  CCL_DEVICE int size() const { return count; }
+  CCL_DEVICE T* operator[](int index) const { return where.lsaPtr(first + index * stride); }
 
   CCL_DEVICE void check(dda::range elements) const {
     for (int i = 0; i < count; ++i) {
@@ -83,6 +86,18 @@ struct peer_arrays : plain_access {
                   elements.size() * sizeof(T));
     }
   }
+};
+
+constexpr int kMostHeld = 8;
+
+/// Addresses in registers, which only constants can index. So it has no `operator[]`, and tile.hpp treats it apart.
+template <class T>
+struct held_arrays : global_access {
+  using element = T;
+  values<T*, kMostHeld> addresses;
+  int count;
+
+  CCL_DEVICE int size() const { return count; }
 };
 
 template <class T, class Lookup>

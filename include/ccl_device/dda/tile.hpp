@@ -49,6 +49,15 @@ CCL_DEVICE values<element_t<Arrays>*, Batch> addresses(const Arrays& arrays, int
   return result;
 }
 
+template <int Least, int Batch, class T>
+CCL_DEVICE values<T*, Batch> addresses(const held_arrays<T>& arrays, int /*first*/, size_t index) {
+  values<T*, Batch> result;
+  CCL_UNROLL
+  for (int i = 0; i < Batch; ++i)
+    result.at[i] = i < Least || i < arrays.size() ? arrays.addresses.at[i] + index : nullptr;
+  return result;
+}
+
 /// Folds a batch of sources into `states`, and calls `then(p)` when pack p is done. `Opens` says that it is the first.
 template <bool Opens, class Tile, class Src, class Fold, class State, class Then>
 CCL_DEVICE void fold_batch(const Tile& at, const Src& src, int first, const Fold& fold, State* states, Then then) {
@@ -90,6 +99,30 @@ CCL_DEVICE void store_batch(const Tile& at, const Dst& dst, int first, const Pac
   }
 }
 
+template <class Tile, class Dst, class Pack>
+CCL_DEVICE void store_tile(const Tile& at, const Dst& dst, const Pack* packs) {
+  int first = 0;
+  if constexpr (!kIsSingle<Dst> && Tile::kStores > 1) {
+    CCL_NO_UNROLL
+    for (; first + Tile::kStores <= dst.size(); first += Tile::kStores)
+      store_batch<Tile::kStores>(at, dst, first, packs);
+  }
+  CCL_NO_UNROLL
+  for (; first < dst.size(); ++first) store_batch<1>(at, dst, first, packs);
+}
+
+template <class Tile, class T, class Pack>
+CCL_DEVICE void store_tile(const Tile& at, const held_arrays<T>& dst, const Pack* packs) {
+  CCL_UNROLL
+  for (int d = 0; d < Tile::kStores; ++d) {
+    if (d > 0 && d >= dst.size()) break;
+    CCL_UNROLL
+    for (int p = 0; p < Tile::kPacks; ++p) {
+      if (at.has(p)) global_access::store<Tile::kWidth>(dst.addresses.at[d] + at.index + p * Tile::kStride, packs[p]);
+    }
+  }
+}
+
 template <class Tile, class Src, class Dst, class Fold>
 CCL_DEVICE void sweep_tile(const Tile& at, const Src& src, const Dst& dst, const Fold& fold) {
   constexpr int kW = Tile::kWidth;
@@ -113,15 +146,7 @@ CCL_DEVICE void sweep_tile(const Tile& at, const Src& src, const Dst& dst, const
       if (at.has(p)) finish(p);
     }
   }
-
-  int first = 0;
-  if constexpr (!kIsSingle<Dst> && Tile::kStores > 1) {
-    CCL_NO_UNROLL
-    for (; first + Tile::kStores <= dst.size(); first += Tile::kStores)
-      store_batch<Tile::kStores>(at, dst, first, results);
-  }
-  CCL_NO_UNROLL
-  for (; first < dst.size(); ++first) store_batch<1>(at, dst, first, results);
+  store_tile(at, dst, results);
 }
 
 }  // namespace ccl::detail

@@ -9,6 +9,7 @@
 
 #include <ccl_device/dda/collective/operands.hpp>
 #include <ccl_device/dda/collective/rounds.hpp>
+#include <ccl_device/dda/held_sweep.hpp>
 
 namespace ccl::detail {
 
@@ -20,10 +21,13 @@ struct coop_part {
   CCL_DEVICE int size() const { return threads; }
 };
 
+/// No part is smaller, unless the coop is.
+constexpr int kDealtRow = 32;
+
 /// Calls `work(part, job)` for each job, with the coop cut into parts so that the jobs' loads are in flight together.
 template <class Coop, class Work>
 CCL_DEVICE void deal(Coop coop, int jobs, Work work) {
-  constexpr uint32_t kRow = 32;
+  constexpr uint32_t kRow = kDealtRow;
   if (jobs <= 0) return;
   const uint32_t thread = coop.thread_rank();
   const uint32_t threads = coop.size();
@@ -58,7 +62,7 @@ CCL_DEVICE bool reads_peers(const route& way) {
   return Operands::kReduces || way.scatters() || !way.gathers();
 }
 
-template <bool Staged, class Rounds, class Session, class Operands>
+template <class Rounds, class Session, class Operands>
 class direct_collective {
   using in = typename Operands::in;
   using out = typename Operands::out;
@@ -74,38 +78,54 @@ class direct_collective {
 
  public:
   CCL_DEVICE direct_collective(Rounds& rounds, const Session& session, const route& way, const Operands& operands,
-                               size_t each)
+                               size_t each, bool staged)
       : rounds_(rounds),
         session_(session),
         way_(way),
         operands_(operands),
         pieces_(way.splits() ? way.shares(each) : way.blocks(true)),
         each_(each),
-        chunk_(Staged ? session.workspace.slotBytes / Operands::kLargest : each) {}
+        chunk_(staged ? session.workspace.slotBytes / Operands::kLargest : each),
+        staged_(staged) {}
 
-  CCL_DEVICE void run_at_once() {
-    if (rounds_.is_fresh()) exchanges() ? exchange({}) : collect({});
-    rounds_.meet(!way_.scatters(), !way_.scatters());
+  /// Offers `held` the thread's work in a call that is not staged. In a team that it can hold, that is one sweep.
+  template <class Held>
+  CCL_DEVICE void prepare(Held& held) const {
+    if (way_.size > kMostHeld || (!exchanges() && rounds_.coop.size() < kDealtRow * way_.size)) return;
+    const auto hold = [&](auto threads, const auto& from, const auto& to, size_t elements, const auto& /*fold*/) {
+      held.hold(threads, from, to, elements);
+    };
+    exchanges() ? exchange({}, hold) : collect({}, hold);
   }
 
-  CCL_DEVICE void run_in_chunks() {
+  template <class Held>
+  CCL_DEVICE void run_held(const Held& held) const {
+    if (!rounds_.is_fresh()) return;
+    operands_.with_fold(dst_index(way_.self, {}), SIZE_MAX, [&](const auto& fold) { held.run(fold); });
+  }
+
+  /// Unless it is staged, a call is one chunk, and this does not synchronize. Returns whether the call goes on.
+  CCL_DEVICE bool run() {
+    const auto now = [](auto threads, const auto& from, const auto& to, size_t elements, const auto& fold) {
+      sweep(threads, from, to, elements, fold);
+    };
     // By how many chunks the steps lag behind the offers.
-    const uint32_t exchange_lag = reads_peers();
-    const uint32_t last_lag = exchange_lag + !way_.scatters();
-    const bool collects = !exchanges() || !way_.scatters();
+    const bool stages_outputs = staged_ && !way_.scatters();
+    const uint32_t exchange_lag = staged_ && reads_peers();
+    const uint32_t last_lag = exchange_lag + stages_outputs;
+    const bool collects = !exchanges() || stages_outputs;
     CCL_NO_UNROLL
     for (uint32_t step = 0;; ++step) {
       const auto lagging = [&](uint32_t lag) { return chunk{(step - lag) * chunk_, step - lag}; };
       if (rounds_.is_fresh()) {
-        if (lagging(0).at < each_) offer(lagging(0));
-        if (exchanges() && step >= exchange_lag && lagging(exchange_lag).at < each_) exchange(lagging(exchange_lag));
-        if (collects && step >= last_lag) collect(lagging(last_lag));
+        if (staged_ && lagging(0).at < each_) offer(lagging(0));
+        if (exchanges() && step >= exchange_lag && lagging(exchange_lag).at < each_)
+          exchange(lagging(exchange_lag), now);
+        if (collects && step >= last_lag) collect(lagging(last_lag), now);
       }
-      // From here on peers use only the workspace, and the next call that stages begins with a barrier.
-      if (step >= last_lag && lagging(last_lag).at + chunk_ >= each_) break;
-      if (!rounds_.meet(true, true)) return;
+      if (step >= last_lag && lagging(last_lag).at + chunk_ >= each_) return true;
+      if (!rounds_.meet(true, true)) return false;
     }
-    rounds_.coop.sync();
   }
 
  private:
@@ -141,7 +161,7 @@ class direct_collective {
   CCL_DEVICE member_arrays<T> piece_on(members group, const Array& array, size_t index, bool outputs, chunk part,
                                        T* own) const {
     const ncclSymPtr<T> where =
-        !Staged && array.window != nullptr
+        !staged_ && array.window != nullptr
             ? ncclSymPtr<T>(array.window, array.offset + index * sizeof(T))
             : ncclSymPtr<T>(session_.comm.resourceWindow, rounds_.wire.stage_at(outputs, part.bank, way_.self));
     return {{{}, where, group.count, rounds_.wire.lsa_rank_of(group.first), session_.workspace.team.stride},
@@ -155,9 +175,8 @@ class direct_collective {
     return src.stored.address + src_index(way_.self, part);
   }
 
-  CCL_DEVICE auto inputs_on(members group, chunk part) const {
-    using arrays = std::conditional_t<Staged, member_arrays<const in>, peer_arrays<const in>>;
-    return arrays(piece_on(group, operands_.src.stored, src_index(way_.self, part), false, part, own_input(part)));
+  CCL_DEVICE member_arrays<const in> inputs_on(members group, chunk part) const {
+    return piece_on(group, operands_.src.stored, src_index(way_.self, part), false, part, own_input(part));
   }
 
   /// The caller's own piece is offered only if it has to be computed.
@@ -179,7 +198,9 @@ class direct_collective {
     if (!reads_peers() && src.is_computed()) rounds_.coop.sync();
   }
 
-  CCL_DEVICE void exchange(chunk part) const {
+  /// This and the next hand their sweeps to `apply`.
+  template <class Apply>
+  CCL_DEVICE void exchange(chunk part, Apply apply) const {
     const size_t elements = count(way_.self, part);
     if (elements == 0) return;
     const members receivers = way_.scatters() ? members{way_.self, 1} : way_.receivers();
@@ -191,14 +212,16 @@ class direct_collective {
     const auto to = piece_on(receivers, operands_.dst, first, true, part, own);
     if constexpr (Operands::kReduces) {
       operands_.with_fold(first, SIZE_MAX, [&](const auto& fold) {
-        sweep(rounds_.coop, inputs_on(way_.everyone(), part), to, elements, fold);
+        apply(rounds_.coop, inputs_on(way_.everyone(), part), to, elements, fold);
       });
     } else {
-      dda::copy(rounds_.coop, reads_peers() ? inputs_on(way_.senders(), part)[0] : own_input(part), to, elements);
+      const in* from = reads_peers() ? inputs_on(way_.senders(), part)[0] : own_input(part);
+      apply(rounds_.coop, as_arrays(from), to, elements, keep_bits<in>{});
     }
   }
 
-  CCL_DEVICE void collect(chunk part) const {
+  template <class Apply>
+  CCL_DEVICE void collect(chunk part, Apply apply) const {
     if (!way_.receivers().has(way_.self)) return;
     const bool has_one_sender = !exchanges() && !way_.gathers();
     const int jobs = has_one_sender ? 1 : way_.size - (exchanges() && kExchangesOutputs);
@@ -213,7 +236,7 @@ class direct_collective {
       } else {
         if (!exchanges()) from = inputs_on({member, 1}, part)[0];
         operands_.with_fold(first, SIZE_MAX, [&](const auto& fold) {
-          sweep(threads, as_arrays(from), as_arrays(operands_.dst.address + first), elements, fold);
+          apply(threads, as_arrays(from), as_arrays(operands_.dst.address + first), elements, fold);
         });
       }
     });
@@ -227,6 +250,7 @@ class direct_collective {
   /// The most elements in a piece, and in a chunk of it.
   const size_t each_;
   const size_t chunk_;
+  const bool staged_;
 };
 
 /// Names an array's element `first` alike on all members, or is 0.
@@ -253,11 +277,29 @@ CCL_DEVICE ncclResult_t run_directly(Coop coop, const Session& session, const ro
 
   using call_rounds = rounds<Coop, Session>;
   call_rounds attempt(coop, session, call);
-  if (!attempt.enter(!(session.inputs_predate_launch && arch::kLaunchOrdersPeers), places)) return attempt.result();
+  using work = direct_collective<call_rounds, Session, Operands>;
+  const work unstaged(attempt, session, way, operands, each, false);
+  // A checked build must not look into peers' windows before it knows that they are the right ones.
+  constexpr bool kHolds = (Operands::kReduces || Operands::kCopies) && !kChecked;
+  held_sweep<typename Operands::in, typename Operands::out, Operands::kReduces> held;
+  const auto prepare = [&] {
+    if constexpr (kHolds) {
+      if (places.low != 0 && places.high != 0) unstaged.prepare(held);
+    }
+  };
+  if (!attempt.enter(!(session.inputs_predate_launch && arch::kLaunchOrdersPeers), places, prepare)) {
+    return attempt.result();
+  }
+
+  if (attempt.is_direct() && held.is_held()) {
+    if constexpr (kHolds) unstaged.run_held(held);
+  } else if (!work(attempt, session, way, operands, each, !attempt.is_direct()).run()) {
+    return attempt.result();
+  }
   if (attempt.is_direct()) {
-    direct_collective<false, call_rounds, Session, Operands>(attempt, session, way, operands, each).run_at_once();
+    attempt.meet(!way.scatters(), !way.scatters());
   } else {
-    direct_collective<true, call_rounds, Session, Operands>(attempt, session, way, operands, each).run_in_chunks();
+    coop.sync();  // Peers now use only the workspace, and the next call that stages begins with a barrier.
   }
   return attempt.result();
 }

@@ -39,9 +39,8 @@ class lsa_wire {
     arch::store_line_fenced(reinterpret_cast<arch::line*>(to) + 1, flagged(round, mine.places));
   }
 
-  CCL_DEVICE void announce(int member, uint32_t round, const header& mine, uint32_t /*words*/, bool muted) const {
-    char* to = outbox(member) + header_at(team().rank, round);
-    if (!muted) store_header(to, round, mine);
+  CCL_DEVICE void announce(int /*member*/, char* outbox, uint32_t round, const header& mine, uint32_t /*words*/) const {
+    store_header(outbox + header_at(team().rank, round), round, mine);
   }
 
   /// With a fence_acquire, this pairs with the fenced stores of store_header.
@@ -146,9 +145,8 @@ class gin_wire {
 
   CCL_DEVICE uint32_t capacity() const { return (session_.workspace.slotBytes - sizeof(cclCall)) / sizeof(uint64_t); }
 
-  CCL_DEVICE void announce(int member, uint32_t round, const header& mine, uint32_t words, bool muted) const {
-    if (muted) return;
-    *reinterpret_cast<cclCall*>(outbox(member) + bank_at(round)) = mine.call;
+  CCL_DEVICE void announce(int member, char* outbox, uint32_t round, const header& mine, uint32_t words) const {
+    *reinterpret_cast<cclCall*>(outbox + bank_at(round)) = mine.call;
     const gin_route way(context(), team(), member);
     const gin_signal signal = signal_of(ncclGin_SignalInc{signal_from(team().rank)});
     const ncclWindow_t window = session_.comm.resourceWindow;
