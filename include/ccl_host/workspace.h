@@ -29,8 +29,9 @@ typedef struct CCL_ABI cclWorkspaceHandle {
  * Local. Overwrites `node` with a request for `count` indices over `team`, which is usually one for each block. Link
  * the node into the requirements. `handle` becomes valid in ncclDevCommCreate, and must not move until then.
  *
- * Each index takes about `bytes`, up to 1 GiB, whatever the size of the messages; 0 stands for 384 KiB. A team within
- * the LSA team is for `ccl::dda::session`. Any other is for `ccl::dda::gin_session`, and needs a ginConnectionType.
+ * Each index takes at most about `bytes`, up to 1 GiB, whatever the size of the messages; 0 stands for 384 KiB. A team
+ * within the LSA team is for `ccl::dda::session`. Any other is for `ccl::dda::gin_session`, and needs a
+ * ginConnectionType.
  */
 CCL_EXPORT ncclResult_t cclWorkspaceCreateRequirement(ncclComm_t comm, ncclTeam_t team, int count, size_t bytes,
                                                       cclWorkspaceHandle_t* handle,
@@ -40,7 +41,7 @@ CCL_EXPORT ncclResult_t cclWorkspaceCreateRequirement(ncclComm_t comm, ncclTeam_
  * The rest is private, and covered by CCL_LAYOUT_VERSION.
  *
  * An index begins with its state, on a line of its own. Within an LSA team there follow, each for bank 0 and then 1:
- * headers; flagged lines; staged inputs; staged outputs. Through GIN there follow
+ * headers; flagged lines; a staged input for each member, and a staged output. Through GIN there follow
  * slots that begin with a header: those that come in, and those that go out.
  */
 

@@ -21,10 +21,9 @@ struct ccl_collectives {
   ncclDevComm_t dev_comm;
   cclWorkspaceHandle_t workspace;
   struct ccl_ports ports;
-  /* This rank's share of its device, and how many blocks every rank may launch. */
-  int multiprocessors;
+  /* How many blocks every rank may launch; and how many if the next kernel is to start early, or 0 if it cannot. */
   int blocks;
-  bool overlaps;
+  int early_blocks;
 
   /* Guards the rest. */
   pthread_mutex_t lock;

@@ -7,9 +7,11 @@ enum {
   WORD_BYTES = 8,
   WAVE = 32,
   /* A further block joins for each so many bytes that one member's threads walk through. */
-  FLAGGED_BYTES_PER_BLOCK = 2048,
+  FLAGGED_BYTES_PER_BLOCK = 512,
   DIRECT_BYTES_PER_BLOCK = 4096,
-  GIN_BYTES_PER_BLOCK = 64 << 10
+  GIN_BYTES_PER_BLOCK = 64 << 10,
+  /* While a block reads no more than this, the next kernel's early start is worth more than further blocks. */
+  EARLY_DIRECT_BYTES = 64 << 10
 };
 
 const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin) {
@@ -32,7 +34,8 @@ struct grid {
   int threads;
 };
 
-static struct grid plan(const cclWorkspaceHandle_t* workspace, struct ccl_work* work) {
+static struct grid plan(const struct ccl_collectives* collectives, struct ccl_work* work) {
+  const cclWorkspaceHandle_t* workspace = &collectives->workspace;
   const size_t size = ccl_type_size(work->type);
   const size_t ranks = (size_t)workspace->team.nRanks;
   const size_t bytes = work->count * size;
@@ -47,6 +50,9 @@ static struct grid plan(const cclWorkspaceHandle_t* workspace, struct ccl_work* 
                                          : FLAGGED_BYTES_PER_BLOCK;
   size_t blocks = parts(bytes, step * owners);
   if (blocks > (size_t)workspace->count) blocks = (size_t)workspace->count;
+  const size_t early = (size_t)collectives->early_blocks;
+  const size_t early_share = owners * (is_direct ? EARLY_DIRECT_BYTES / ranks : (size_t)CCL_MOST_THREADS * WORD_BYTES);
+  if (blocks > early && bytes <= early * early_share) blocks = early;
   const size_t share = bytes == 0 ? CCL_LINE_BYTES : ccl_round_up(parts(bytes, blocks), CCL_LINE_BYTES);
   work->share = share / size;
 
@@ -58,10 +64,9 @@ static struct grid plan(const cclWorkspaceHandle_t* workspace, struct ccl_work* 
 
 static ncclResult_t launch(struct ccl_collectives* collectives, const struct ccl_request* request) {
   struct ccl_work work = request->work;
-  const struct grid grid = plan(&collectives->workspace, &work);
-  /* Blocks that start early hold their places while they wait, and must not keep out those of a rank that is late. */
-  work.admits_next = 2 * grid.blocks <= collectives->multiprocessors;
-  const bool overlaps = collectives->overlaps && (work.admits_next || !collectives->admitted_next);
+  const struct grid grid = plan(collectives, &work);
+  work.admits_next = grid.blocks <= collectives->early_blocks;
+  const bool overlaps = collectives->early_blocks > 0 && (work.admits_next || !collectives->admitted_next);
   collectives->admitted_next = work.admits_next;
   void* arguments[] = {&collectives->dev_comm, &collectives->workspace, &work};
   return CCL_HIP(ccl_launch(ccl_kernel_of(&work, collectives->workspace.usesGin), grid.blocks, grid.threads, arguments,

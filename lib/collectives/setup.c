@@ -58,6 +58,7 @@ static ncclResult_t warm_up(bool through_gin) {
 struct offer {
   uint64_t family;
   int blocks;
+  int early_blocks;
 };
 
 static ncclResult_t prepare(ncclComm_t comm, struct offer* offer) {
@@ -67,8 +68,9 @@ static ncclResult_t prepare(ncclComm_t comm, struct offer* offer) {
   CCL_TRY(ccl_random(&offer->family, sizeof offer->family));
   int multiprocessors;
   CCL_TRY(CCL_HIP(hipDeviceGetAttribute(&multiprocessors, hipDeviceAttributeMultiprocessorCount, comm->device)));
-  offer->blocks = comm->collectives->multiprocessors = multiprocessors / (comm->sharers > 0 ? comm->sharers : 1);
-  comm->collectives->overlaps = ccl_kernel_overlaps(ccl_sum_kernel(ncclFloat32, CCL_ONE_SHOT));
+  offer->blocks = multiprocessors / (comm->sharers > 0 ? comm->sharers : 1);
+  /* Blocks that start early hold their places while they wait, and must not keep out those of a rank that is late. */
+  offer->early_blocks = ccl_kernel_overlaps(ccl_sum_kernel(ncclFloat32, CCL_ONE_SHOT)) ? offer->blocks / 2 : 0;
   return warm_up(comm->lsa_size < comm->nranks);
 }
 
@@ -77,8 +79,11 @@ static ncclResult_t agree(ncclComm_t comm, const char* call) {
   const ncclResult_t prepared = prepare(comm, &mine);
   CCL_TRY(ccl_bootstrap_gather(comm->bootstrap, call, prepared, &mine, sizeof mine, &all));
   struct ccl_collectives* collectives = comm->collectives;
-  collectives->blocks = CCL_MOST_BLOCKS;
-  for (int rank = 0; rank < comm->nranks; rank++) collectives->blocks = clamp(all[rank].blocks, 1, collectives->blocks);
+  collectives->blocks = collectives->early_blocks = CCL_MOST_BLOCKS;
+  for (int rank = 0; rank < comm->nranks; rank++) {
+    collectives->blocks = clamp(all[rank].blocks, 1, collectives->blocks);
+    collectives->early_blocks = clamp(all[rank].early_blocks, 0, collectives->early_blocks);
+  }
   collectives->order = (struct ccl_order){.family = all[0].family, .device = comm->device, .rank = comm->rank};
   free(all);
   return ccl_bootstrap_agree(comm->bootstrap, call, ccl_order_open(&collectives->order, comm->sharers > 0));

@@ -9,7 +9,7 @@ static const struct row {
   uint32_t bytes[COLUMNS];
 } table[] = {
     /*                  one shot   two shots  reduce-scatter  broadcast  all-gather  all-to-all */
-    {2,                 {512 * KIB, 0,         256 * KIB,      512 * KIB, 256 * KIB,  256 * KIB}},
+    {2,                 {256 * KIB, 512 * KIB, 256 * KIB,      512 * KIB, 256 * KIB,  256 * KIB}},
     {4,                 {64 * KIB,  256 * KIB, 64 * KIB,       256 * KIB, 64 * KIB,   64 * KIB}},
     {8,                 {16 * KIB,  256 * KIB, 32 * KIB,       64 * KIB,  32 * KIB,   32 * KIB}},
     {CCL_MAX_RANKS,     {4 * KIB,   128 * KIB, 4 * KIB,        16 * KIB,  4 * KIB,    4 * KIB}},

@@ -24,10 +24,11 @@ void ccl_workspace_ask(ncclComm_t comm, ncclTeam_t team, int count, size_t bytes
     handle->slotBytes = part_of(bytes, 4 * team.nRanks);
     handle->bytes = CCL_LINE_BYTES + 4 * members * handle->slotBytes;
   } else {
-    /* Lines, staged inputs and staged outputs get a third each. */
-    handle->slotBytes = part_of(bytes, 6 * team.nRanks);
+    /* Two banks have lines and a staged input for each member, and one output. Powers of two fill a block's threads. */
+    const uint32_t slots = 2 * (2 * members + 1);
+    handle->slotBytes = UINT32_C(1) << (31 - __builtin_clz(part_of(bytes, (int)slots)));
     handle->lines = handle->slotBytes / FLAGGED_LINE_BYTES;
-    handle->bytes = CCL_WORKSPACE_LINES_AT(members) + 6 * members * handle->slotBytes;
+    handle->bytes = CCL_WORKSPACE_LINES_AT(members) + slots * handle->slotBytes;
   }
   ccl_thresholds_fill(comm, handle);
   *node = (ncclDevResourceRequirements_t){.bufferSize = (size_t)count * handle->bytes,

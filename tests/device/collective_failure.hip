@@ -108,6 +108,11 @@ TEST_CASE("collective: a timeout is one result for the coop, names the late rank
           (planned.choice == algorithm::two_shot ? planned.kind <= cclReduceKind : !shape.uses_proxy());
       if (is_another_algorithm) check_in_turns(world, how, planned);
     }
+    if (shape.uses_proxy()) return;
+    for (const call& planned :
+         every_call(how, {algorithm::direct}, {5 * kEven}, {placement::alike, placement::plain})) {
+      check_in_turns(world, how, planned);
+    }
   });
 }
 

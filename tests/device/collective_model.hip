@@ -177,7 +177,7 @@ void ranks::prepare(const form& how, const std::vector<call>& calls) {
         return window_of(position)->memory[rank] + position % kWindowBytes;
       };
       const auto pointer_to = [&](size_t position) -> ncclSymPtr<char> {
-        if (planned.place == placement::one_plain && rank == 1) {
+        if (planned.place == placement::plain || (planned.place == placement::one_plain && rank == 1)) {
           return {nullptr, reinterpret_cast<size_t>(address_of(position))};
         }
         return {window_of(position)->handles[rank], position % kWindowBytes};

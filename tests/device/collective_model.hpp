@@ -172,6 +172,8 @@ enum class placement {
   swapped,
   /// Rank 1 names no window.
   one_plain,
+  /// No rank does.
+  plain,
   in_place
 };
 

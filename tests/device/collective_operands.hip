@@ -37,6 +37,19 @@ struct computed_and_widened : usual_form<ccl::bfloat16, float> {
   }
 };
 
+/// With no epilogue, only the callable keeps a move from going straight into the receivers' windows.
+struct computed_and_moved : usual_form<uint32_t> {
+  static constexpr bool kReduces = false, kCountsLoads = true;
+
+  __device__ static ncclResult_t call(ncclCoopCta block, const session& with, const shape& call, const task& self) {
+    const auto compute = [&](size_t index) {
+      atomicAdd(self.loads + index, 1U);
+      return ncclSymPtr<in>(self.src).localPtr()[index];
+    };
+    return ccl::dda::collect(block, with, call, compute, ncclSymPtr<out>(self.dst), ccl::dda::no_op{});
+  }
+};
+
 struct averaged_and_narrowed : usual_form<float, ccl::fp8_e4m3> {
   using coops = test::erased_waves;
   static constexpr bool kMoves = false, kCountsStores = true;
@@ -87,7 +100,7 @@ void check_in_few_rounds_and_many(std::initializer_list<form> forms) {
 
 TEST_CASE("collective: a callable runs once an element, and an epilogue gets the index and the wide sum",
           "[collective]") {
-  check_in_few_rounds_and_many({form_of<computed_and_widened>()});
+  check_in_few_rounds_and_many({form_of<computed_and_widened>(), form_of<computed_and_moved>()});
 }
 
 TEST_CASE("collective: a wave, one thread and an erased coop", "[collective][wave]") {

@@ -87,6 +87,25 @@ TEST_CASE("collective: teams of one, teams within the LSA team, and more members
   }
 }
 
+TEST_CASE("collective: whole packs go direct or staged in straight-line code, beside members that do not",
+          "[collective]") {
+  const form how = plain_floats();
+  for (const int size : {2, 3, 4, 5, 8}) {
+    INFO(size << " ranks");
+    ranks world({size, 0});
+    for (const size_t bytes : {size_t{0}, kTiny}) {
+      world.use_workspace(bytes);
+      // The first count leaves some members without a piece, and the second leaves the last one a short piece.
+      world.check(how, every_call(how, {algorithm::direct}, {kEven, 9 * kEven},
+                                  {placement::ready, placement::in_place, placement::plain}));
+      world.check(how, every_call(how, {algorithm::direct}, {3 * kEven}, {placement::swapped, placement::one_plain}));
+    }
+    world.use_workspace(0);
+    world.check(how, {{cclAllReduceKind, algorithm::direct, 1500 * kEven, placement::plain},
+                      {cclAllToAllKind, algorithm::direct, 150 * kEven, placement::alike}});
+  }
+}
+
 TEST_CASE("collective: a root cannot run ahead of a late rank, and any calls may follow each other", "[collective]") {
   const form how = plain_floats();
   ranks world({3, 0});
@@ -103,7 +122,7 @@ TEST_CASE("collective: a root cannot run ahead of a late rank, and any calls may
     each.kind = kKinds[random() % 8];
     each.choice = static_cast<algorithm>(random() % 4);
     each.count = random() % 3 == 0 ? random() % 5 * kEven : random() % (size_t{2} << random() % 10);
-    each.place = static_cast<placement>(random() % (each.kind == cclAllToAllKind ? 5 : 6));
+    each.place = static_cast<placement>(random() % (each.kind == cclAllToAllKind ? 6 : 7));
     each.root = static_cast<int>(random() % 3);
     each.begin = random() % 4;
   }

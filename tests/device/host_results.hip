@@ -1,5 +1,7 @@
 // What the host's collectives compute: for each type and op, at awkward sizes and addresses, and in each kind of
 // memory.
+#include <numeric>
+
 #include "device/host_model.hpp"
 
 using namespace test;
@@ -54,6 +56,44 @@ TEST_CASE("ranks may shift their buffers differently, and use different memory",
                    ranks.lay_out({kind::all_reduce, count}, odd)});
     }
   }
+}
+
+TEST_CASE("a window that one rank has registered at an odd address is used in place", "[collective]") {
+  constexpr int kRanks = 3;
+  constexpr size_t kCount = 12288, kBytes = kCount * sizeof(int32_t);
+  const environment direct(no_flag_in_data());
+  job ranks(kRanks);
+  std::vector<char*> memory(kRanks);
+  std::vector<ncclWindow_t> windows(kRanks);
+  std::vector<int32_t> values(kCount);
+  for (int rank = 0; rank < kRanks; ++rank) {
+    ranks.select(rank);
+    REQUIRE_OK(hipMalloc(&memory[rank], kBytes + sizeof(int32_t)));
+  }
+  const auto data = [&](int rank) { return memory[rank] + (rank == 1) * sizeof(int32_t); };
+  ncclGroupStart();
+  for (int rank = 0; rank < kRanks; ++rank) {
+    ncclCommWindowRegister(ranks.comm(rank), data(rank), kBytes, &windows[rank], NCCL_WIN_COLL_SYMMETRIC);
+  }
+  REQUIRE_OK(ncclGroupEnd());
+
+  for (int rank = 0; rank < kRanks; ++rank) {
+    std::iota(values.begin(), values.end(), 0);
+    for (size_t i = 0; i < kCount; ++i) values[i] = i / (kCount / kRanks) == size_t(rank) ? values[i] : -1;
+    ranks.copy(rank, data(rank), values.data(), kBytes);
+  }
+  for (int rank = 0; rank < kRanks; ++rank) {
+    REQUIRE_OK(ncclAllGather(data(rank) + rank * kBytes / kRanks, data(rank), kCount / kRanks, ncclInt32,
+                             ranks.comm(rank), ranks.stream(rank)));
+  }
+  ranks.sync();
+  std::iota(values.begin(), values.end(), 0);
+  for (int rank = 0; rank < kRanks; ++rank) REQUIRE(ranks.read<int32_t>(rank, data(rank), kCount) == values);
+
+  ncclGroupStart();
+  for (int rank = 0; rank < kRanks; ++rank) ncclCommWindowDeregister(ranks.comm(rank), windows[rank]);
+  REQUIRE_OK(ncclGroupEnd());
+  for (char* each : memory) REQUIRE_OK(hipFree(each));
 }
 
 // In bfloat16 itself, 256 + 1 is 256.

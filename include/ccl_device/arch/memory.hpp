@@ -6,6 +6,7 @@
 //   fence_release()        Publishes what the caller wrote, or has synchronized with, through the stores that follow.
 //   store_fenced(p, v)     Such a store. Any number may follow one fence.
 //   load_fenced(p)         A load that acquires once fence_acquire() has followed it. Any number may precede one.
+//   kFencedLoadsWait       Whether each such load acquires by itself, so that no two are in flight together.
 //   load_nearby(p)         A relaxed load that may be stale, but for what the caller's block wrote. It hits the L1.
 //   store_nearby(p, v)     The matching store.
 //   keep(v)                Makes the loads that gave `v` happen, although nothing uses it.

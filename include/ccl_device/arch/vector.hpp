@@ -2,6 +2,7 @@
 //
 //   load_vector(p), store_vector(p, v)                  At any address.
 //   load_global_vector(p), store_global_vector(p, v)    In global memory. Such loads are issued in program order.
+//   load_streamed_vector(p), store_streamed_vector(p, v)    The same, for data that should leave the caches first.
 //   zero_from(index)                                    Zero. Where registers are scarce it seems to depend on `index`,
 //                                                       so that what depends on it is not hoisted out of a loop.
 #pragma once

@@ -72,6 +72,37 @@ struct global_access : plain_access {
 };
 
 template <class T>
+struct global_array : global_access {
+  using element = T;
+  T* address;
+
+  CCL_DEVICE int size() const { return 1; }
+  CCL_DEVICE T* operator[](int /*index*/) const { return address; }
+};
+
+/// One that is touched just once, and so should be the first to leave the caches.
+template <class T>
+struct streamed_array : global_array<T> {
+  template <int Width>
+  static CCL_DEVICE auto load(const T* from) {
+    if constexpr (kIsVector<T, Width>) {
+      return arch::load_streamed_vector(from);
+    } else {
+      return global_access::load<Width>(from);
+    }
+  }
+
+  template <int Width>
+  static CCL_DEVICE void store(T* to, const pack<T, Width>& packed) {
+    if constexpr (kIsVector<T, Width>) {
+      arch::store_streamed_vector(to, packed);
+    } else {
+      global_access::store<Width>(to, packed);
+    }
+  }
+};
+
+template <class T>
 struct peer_arrays : global_access {
   using element = T;
   ncclSymPtr<T> where;

@@ -1,8 +1,8 @@
 // From a collective call to its algorithm.
 #pragma once
 
-#include <ccl_device/dda/collective/direct.hpp>
-#include <ccl_device/dda/collective/quick.hpp>
+#include <ccl_device/dda/collective/quick_direct.hpp>
+#include <ccl_device/dda/collective/quick_words.hpp>
 
 namespace ccl {
 namespace detail {
@@ -101,10 +101,13 @@ CCL_DEVICE ncclResult_t collect(Coop coop, const Session& on, const shape& call,
   const detail::route way = {call, team.nRanks, team.rank};
   const operands values = {from, to, op, epilogue};
   if constexpr (!Session::kGin) {
-    if (chosen == algorithm::direct) return detail::run_directly(coop, on, way, values, description);
+    if (chosen == algorithm::direct) {
+      if (detail::try_quick_direct(coop, on, way, values, description)) return ncclSuccess;
+      return detail::run_directly(coop, on, way, values, description);
+    }
   }
   const bool two_shot = operands::kReduces && chosen == algorithm::two_shot;
-  if (detail::try_quickly(coop, on, way, values, description, two_shot)) return ncclSuccess;
+  if (detail::try_quick_words(coop, on, way, values, description, two_shot)) return ncclSuccess;
 
   using rounds = detail::rounds<Coop, Session>;
   rounds attempt(coop, on, description);

@@ -41,7 +41,11 @@ class gin_porter {
     seen.last_state = CCL_PORTER_PRESENT;
     if (is_present()) {
       const auto& parts = context_.port()->parcels[CCL_PORTER_LANDED(state_) % CCL_GIN_PARCELS];
-      for (int i = 0; i < 4; ++i) seen.lines[i] = arch::load_line_fenced(reinterpret_cast<const arch::line*>(parts[i]));
+      for (int i = 0; i < 4; ++i) {
+        // Where they would wait for each other to cross the bus, the fence_device in `land` acquires instead.
+        const auto* part = reinterpret_cast<const arch::line*>(parts[i]);
+        seen.lines[i] = arch::kFencedLoadsWait ? arch::load_line(part) : arch::load_line_fenced(part);
+      }
     } else if (applies && eligible_) {
       seen.last_state = arch::load_fenced(&context_.port()->porter);
     }

@@ -8,6 +8,7 @@ namespace ccl::arch {
 // Between two kernels of a stream, ROCm may order at device scope only.
 constexpr bool kLaunchOrdersPeers = false;
 constexpr bool kFenceAwaitsOwnLoads = false;
+constexpr bool kFencedLoadsWait = false;
 
 /// The same address with a type that gets global, not flat, instructions.
 template <class T>

@@ -26,6 +26,15 @@ CCL_DEVICE void store_global_vector(void* to, const vector& value) {
   *(global_vector*)to = native_vector{value.at[0], value.at[1], value.at[2], value.at[3]};
 }
 
+CCL_DEVICE vector load_streamed_vector(const void* from) {
+  const native_vector words = __builtin_nontemporal_load((const global_vector*)from);
+  return {{words.x, words.y, words.z, words.w}};
+}
+
+CCL_DEVICE void store_streamed_vector(void* to, const vector& value) {
+  __builtin_nontemporal_store((native_vector{value.at[0], value.at[1], value.at[2], value.at[3]}), (global_vector*)to);
+}
+
 // What a wave has in common is hoisted into scalar registers, which the data does not compete for.
 CCL_DEVICE int zero_from(size_t /*index*/) { return 0; }
 

@@ -8,6 +8,7 @@ namespace ccl::arch {
 // To ThreadSanitizer, a launch orders nothing for a peer that is already running.
 constexpr bool kLaunchOrdersPeers = false;
 constexpr bool kFenceAwaitsOwnLoads = false;
+constexpr bool kFencedLoadsWait = false;
 
 template <class T>
 CCL_DEVICE T load_relaxed(const T* word) {

@@ -41,6 +41,7 @@ CCL_DEVICE void settle_stores() {}
 
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
 // One-sided fences: the release leaves the L1 alone, and the acquire does nothing but empty it.
+constexpr bool kFencedLoadsWait = false;
 CCL_DEVICE void fence_release() { asm volatile("fence.release.sys;" ::: "memory"); }
 CCL_DEVICE void fence_acquire() { asm volatile("fence.acquire.sys;" ::: "memory"); }
 template <class T>
@@ -49,6 +50,7 @@ CCL_DEVICE T load_fenced(const T* word) {
 }
 #else
 // A full fence after the polls costs more than acquiring in each.
+constexpr bool kFencedLoadsWait = true;
 CCL_DEVICE void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 CCL_DEVICE void fence_acquire() {}
 template <class T>
@@ -96,8 +98,16 @@ CCL_DEVICE void store_line(line* to, line value) {
   asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %2};" ::"l"(to), "l"(value.low), "l"(value.high) : "memory");
 }
 
-// Where fence_acquire does nothing, the caller's next fence acquires too.
-CCL_DEVICE line load_line_fenced(const line* from) { return load_line(from); }
+CCL_DEVICE line load_line_fenced(const line* from) {
+  if constexpr (!kFencedLoadsWait) return load_line(from);
+  line value;
+  asm volatile("ld.acquire.sys.global.v2.b64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(from)
+               : "memory");
+  return value;
+}
+
 CCL_DEVICE void store_line_fenced(line* to, line value) { store_line(to, value); }
 
 CCL_DEVICE uint64_t fetch_add_fenced(uint64_t* word, uint64_t increase) {

@@ -32,6 +32,15 @@ CCL_DEVICE void store_global_vector(void* to, const vector& value) {
                : "memory");
 }
 
+CCL_DEVICE vector load_streamed_vector(const void* from) {
+  const uint4 words = __ldcs(static_cast<const uint4*>(from));
+  return {{words.x, words.y, words.z, words.w}};
+}
+
+CCL_DEVICE void store_streamed_vector(void* to, const vector& value) {
+  __stcs(static_cast<uint4*>(to), make_uint4(value.at[0], value.at[1], value.at[2], value.at[3]));
+}
+
 CCL_DEVICE int zero_from(size_t index) { return static_cast<int>(index >> 63); }
 
 }  // namespace ccl::arch

@@ -3,13 +3,13 @@
 // Each member owns a piece of the elements, and *exchanges* it: it reads the piece from the senders, and writes the
 // result to the receivers. In all-to-all and scatter a member *collects* its pieces from the senders instead.
 //
-// Arrays that peers cannot reach are staged. A chunk of each piece is *offered* in the workspace, exchanged there, and
-// collected from there. These three steps run side by side on successive chunks, so that a chunk costs one barrier.
+// Arrays that peers cannot reach are staged. A member *offers* a chunk of each piece in its own workspace. The owner
+// exchanges it into its workspace, from where the receivers collect it. These three steps run side by side on
+// successive chunks, so that a chunk costs one barrier.
 #pragma once
 
 #include <ccl_device/dda/collective/operands.hpp>
 #include <ccl_device/dda/collective/rounds.hpp>
-#include <ccl_device/dda/held_sweep.hpp>
 
 namespace ccl::detail {
 
@@ -21,13 +21,10 @@ struct coop_part {
   CCL_DEVICE int size() const { return threads; }
 };
 
-/// No part is smaller, unless the coop is.
-constexpr int kDealtRow = 32;
-
 /// Calls `work(part, job)` for each job, with the coop cut into parts so that the jobs' loads are in flight together.
 template <class Coop, class Work>
 CCL_DEVICE void deal(Coop coop, int jobs, Work work) {
-  constexpr uint32_t kRow = kDealtRow;
+  constexpr uint32_t kRow = 32;
   if (jobs <= 0) return;
   const uint32_t thread = coop.thread_rank();
   const uint32_t threads = coop.size();
@@ -62,6 +59,14 @@ CCL_DEVICE bool reads_peers(const route& way) {
   return Operands::kReduces || way.scatters() || !way.gathers();
 }
 
+/// The most elements in a member's piece.
+template <class Operands>
+CCL_DEVICE size_t piece_size(const route& way) {
+  constexpr size_t kGranule = CCL_LINE_BYTES / Operands::kLargest;
+  const size_t size = way.elements.size();
+  return way.splits() ? ((size + kGranule - 1) / kGranule + way.size - 1) / way.size * kGranule : size;
+}
+
 template <class Rounds, class Session, class Operands>
 class direct_collective {
   using in = typename Operands::in;
@@ -88,27 +93,8 @@ class direct_collective {
         chunk_(staged ? session.workspace.slotBytes / Operands::kLargest : each),
         staged_(staged) {}
 
-  /// Offers `held` the thread's work in a call that is not staged. In a team that it can hold, that is one sweep.
-  template <class Held>
-  CCL_DEVICE void prepare(Held& held) const {
-    if (way_.size > kMostHeld || (!exchanges() && rounds_.coop.size() < kDealtRow * way_.size)) return;
-    const auto hold = [&](auto threads, const auto& from, const auto& to, size_t elements, const auto& /*fold*/) {
-      held.hold(threads, from, to, elements);
-    };
-    exchanges() ? exchange({}, hold) : collect({}, hold);
-  }
-
-  template <class Held>
-  CCL_DEVICE void run_held(const Held& held) const {
-    if (!rounds_.is_fresh()) return;
-    operands_.with_fold(dst_index(way_.self, {}), SIZE_MAX, [&](const auto& fold) { held.run(fold); });
-  }
-
-  /// Unless it is staged, a call is one chunk, and this does not synchronize. Returns whether the call goes on.
-  CCL_DEVICE bool run() {
-    const auto now = [](auto threads, const auto& from, const auto& to, size_t elements, const auto& fold) {
-      sweep(threads, from, to, elements, fold);
-    };
+  /// Unless it is staged, a call is one chunk.
+  CCL_DEVICE void run() {
     // By how many chunks the steps lag behind the offers.
     const bool stages_outputs = staged_ && !way_.scatters();
     const uint32_t exchange_lag = staged_ && reads_peers();
@@ -119,12 +105,14 @@ class direct_collective {
       const auto lagging = [&](uint32_t lag) { return chunk{(step - lag) * chunk_, step - lag}; };
       if (rounds_.is_fresh()) {
         if (staged_ && lagging(0).at < each_) offer(lagging(0));
-        if (exchanges() && step >= exchange_lag && lagging(exchange_lag).at < each_)
-          exchange(lagging(exchange_lag), now);
-        if (collects && step >= last_lag) collect(lagging(last_lag), now);
+        if (exchanges() && step >= exchange_lag && lagging(exchange_lag).at < each_) exchange(lagging(exchange_lag));
+        if (collects && step >= last_lag) collect(lagging(last_lag));
       }
-      if (step >= last_lag && lagging(last_lag).at + chunk_ >= each_) return true;
-      if (!rounds_.meet(true, true)) return false;
+      const bool is_last = step >= last_lag && lagging(last_lag).at + chunk_ >= each_;
+      // From here on peers use only the workspace, and the next call that stages begins with a barrier.
+      if (is_last && staged_) return rounds_.coop.sync();
+      const bool orders = staged_ || !way_.scatters();
+      if (!rounds_.meet(orders, orders) || is_last) return;
     }
   }
 
@@ -151,19 +139,13 @@ class direct_collective {
   }
 
   template <class T>
-  CCL_DEVICE T* stage(bool outputs, int owner, chunk part) const {
-    char* resources = arch::in_global_memory(session_.comm.ccl.resources);
-    return reinterpret_cast<T*>(resources + rounds_.wire.stage_at(outputs, part.bank, owner));
+  CCL_DEVICE T* local(size_t offset) const {
+    return reinterpret_cast<T*>(arch::in_global_memory(session_.comm.ccl.resources) + offset);
   }
 
-  /// The caller's piece on each of `group`: in `array`, from `index` on, or else in the stage.
-  template <class T, class Array>
-  CCL_DEVICE member_arrays<T> piece_on(members group, const Array& array, size_t index, bool outputs, chunk part,
-                                       T* own) const {
-    const ncclSymPtr<T> where =
-        !staged_ && array.window != nullptr
-            ? ncclSymPtr<T>(array.window, array.offset + index * sizeof(T))
-            : ncclSymPtr<T>(session_.comm.resourceWindow, rounds_.wire.stage_at(outputs, part.bank, way_.self));
+  /// The array at `where` on each of `group`, but `own` on the caller.
+  template <class T>
+  CCL_DEVICE member_arrays<T> arrays_on(members group, ncclSymPtr<T> where, T* own) const {
     return {{{}, where, group.count, rounds_.wire.lsa_rank_of(group.first), session_.workspace.team.stride},
             own,
             way_.self - group.first};
@@ -171,12 +153,31 @@ class direct_collective {
 
   CCL_DEVICE const in* own_input(chunk part) const {
     const auto& src = operands_.src;
-    if (src.is_computed() || !way_.senders().has(way_.self)) return stage<const in>(false, way_.self, part);
+    if (src.is_computed() || !way_.senders().has(way_.self)) {
+      return local<const in>(rounds_.wire.input_at(part.bank, way_.self));
+    }
     return src.stored.address + src_index(way_.self, part);
   }
 
+  /// The caller's piece on each of `group`.
   CCL_DEVICE member_arrays<const in> inputs_on(members group, chunk part) const {
-    return piece_on(group, operands_.src.stored, src_index(way_.self, part), false, part, own_input(part));
+    const auto& src = operands_.src.stored;
+    const ncclSymPtr<const in> staged(session_.comm.resourceWindow, rounds_.wire.input_at(part.bank, way_.self));
+    const ncclSymPtr<const in> stored(src.window, src.offset + src_index(way_.self, part) * sizeof(in));
+    return arrays_on(group, staged_ ? staged : stored, own_input(part));
+  }
+
+  /// Where the caller's result goes: to the receivers; or to its workspace, and to its destination if it can.
+  CCL_DEVICE member_arrays<exchanged> outputs(chunk part) const {
+    const size_t first = dst_index(way_.self, part);
+    const ncclSymPtr<exchanged> staged(session_.comm.resourceWindow, rounds_.wire.output_at(part.bank));
+    exchanged* own = nullptr;
+    if constexpr (kExchangesOutputs) {
+      if (way_.receivers().has(way_.self)) own = operands_.dst.address + first;
+    }
+    if (way_.scatters()) return arrays_on({way_.self, 1}, staged, own);
+    if (staged_) return {{{}, staged, own != nullptr ? 2 : 1, session_.comm.lsaRank, 0}, own, 1};
+    return arrays_on(way_.receivers(), {operands_.dst.window, operands_.dst.offset + first * sizeof(exchanged)}, own);
   }
 
   /// The caller's own piece is offered only if it has to be computed.
@@ -186,7 +187,7 @@ class direct_collective {
     const int others = reads_peers() ? way_.size - 1 : 0;
     deal(rounds_.coop, others + src.is_computed(), [&](coop_part threads, int job) {
       const int owner = job < others ? member_after(job) : way_.self;
-      in* to = stage<in>(false, owner, part);
+      in* to = local<in>(rounds_.wire.input_at(part.bank, owner));
       const size_t first = src_index(owner, part);
       const size_t elements = count(owner, part);
       if (src.is_computed()) {
@@ -198,30 +199,20 @@ class direct_collective {
     if (!reads_peers() && src.is_computed()) rounds_.coop.sync();
   }
 
-  /// This and the next hand their sweeps to `apply`.
-  template <class Apply>
-  CCL_DEVICE void exchange(chunk part, Apply apply) const {
+  CCL_DEVICE void exchange(chunk part) const {
     const size_t elements = count(way_.self, part);
     if (elements == 0) return;
-    const members receivers = way_.scatters() ? members{way_.self, 1} : way_.receivers();
-    const size_t first = dst_index(way_.self, part);
-    auto* own = stage<exchanged>(true, way_.self, part);
-    if constexpr (kExchangesOutputs) {
-      if (receivers.has(way_.self)) own = operands_.dst.address + first;
-    }
-    const auto to = piece_on(receivers, operands_.dst, first, true, part, own);
+    const auto to = outputs(part);
     if constexpr (Operands::kReduces) {
-      operands_.with_fold(first, SIZE_MAX, [&](const auto& fold) {
-        apply(rounds_.coop, inputs_on(way_.everyone(), part), to, elements, fold);
+      operands_.with_fold(dst_index(way_.self, part), SIZE_MAX, [&](const auto& fold) {
+        sweep(rounds_.coop, inputs_on(way_.everyone(), part), to, elements, fold);
       });
     } else {
-      const in* from = reads_peers() ? inputs_on(way_.senders(), part)[0] : own_input(part);
-      apply(rounds_.coop, as_arrays(from), to, elements, keep_bits<in>{});
+      dda::copy(rounds_.coop, reads_peers() ? inputs_on(way_.senders(), part)[0] : own_input(part), to, elements);
     }
   }
 
-  template <class Apply>
-  CCL_DEVICE void collect(chunk part, Apply apply) const {
+  CCL_DEVICE void collect(chunk part) const {
     if (!way_.receivers().has(way_.self)) return;
     const bool has_one_sender = !exchanges() && !way_.gathers();
     const int jobs = has_one_sender ? 1 : way_.size - (exchanges() && kExchangesOutputs);
@@ -230,13 +221,14 @@ class direct_collective {
       const size_t elements = count(exchanges() ? member : way_.self, part);
       if (elements == 0) return;
       const size_t first = dst_index(member, part);
-      const exchanged* from = stage<const exchanged>(true, member, part);
+      const auto* from = static_cast<const exchanged*>(ncclGetLsaPointer(
+          session_.comm.resourceWindow, rounds_.wire.output_at(part.bank), rounds_.wire.lsa_rank_of(member)));
       if constexpr (Operands::kReduces) {
         dda::copy(threads, from, operands_.dst.address + first, elements);
       } else {
         if (!exchanges()) from = inputs_on({member, 1}, part)[0];
         operands_.with_fold(first, SIZE_MAX, [&](const auto& fold) {
-          apply(threads, as_arrays(from), as_arrays(operands_.dst.address + first), elements, fold);
+          sweep(threads, as_arrays(from), as_arrays(operands_.dst.address + first), elements, fold);
         });
       }
     });
@@ -253,53 +245,37 @@ class direct_collective {
   const bool staged_;
 };
 
-/// Names an array's element `first` alike on all members, or is 0.
+/// Names element `first` of an array in the window `id` alike on all members, or is 0.
 template <class T>
-CCL_DEVICE uint64_t place_of(const dda::array<T>& array, size_t first) {
+CCL_DEVICE uint64_t place_of(const dda::array<T>& array, uint64_t id, size_t first) {
   constexpr int kOffsetBits = 40;
-  if (array.window == nullptr) return 0;
-  const uint64_t id = arch::load_constant(&array.window->id);
   const uint64_t offset = array.offset + first * sizeof(T);
   return id >> (CCL_FIELDS_END - kOffsetBits) == 0 && offset >> kOffsetBits == 0 ? id << kOffsetBits | offset : 0;
+}
+
+/// Whether the first barrier has to publish the source.
+template <class Session>
+CCL_DEVICE bool needs_release(const Session& session) {
+  return !(session.inputs_predate_launch && arch::kLaunchOrdersPeers);
 }
 
 template <class Coop, class Session, class Operands>
 CCL_DEVICE ncclResult_t run_directly(Coop coop, const Session& session, const route& way, const Operands& operands,
                                      cclCall call) {
-  constexpr size_t kGranule = CCL_LINE_BYTES / Operands::kLargest;
-  const size_t size = way.elements.size();
-  const size_t each = way.splits() ? ((size + kGranule - 1) / kGranule + way.size - 1) / way.size * kGranule : size;
-  // An array that no peer touches may lie anywhere. The epilogue of a move has to run at the receiver.
-  const size_t first = way.elements.begin;
-  const uint64_t dst_place = Operands::kReduces || Operands::kCopies ? place_of(operands.dst, first) : 0;
-  const arch::line places = {reads_peers<Operands>(way) ? place_of(operands.src.stored, first) : 1,
+  const auto place = [&](const auto& array) -> uint64_t {
+    return array.window == nullptr ? 0 : place_of(array, arch::load_constant(&array.window->id), way.elements.begin);
+  };
+  // An array that no peer touches may lie anywhere. A computed source needs the stage, and the epilogue of a move
+  // has to run at the receiver.
+  const uint64_t dst_place = Operands::kReduces || Operands::kCopies ? place(operands.dst) : 0;
+  const arch::line places = {reads_peers<Operands>(way) ? place(operands.src.stored) : !operands.src.is_computed(),
                              way.scatters() ? 1 : dst_place};
 
   using call_rounds = rounds<Coop, Session>;
   call_rounds attempt(coop, session, call);
-  using work = direct_collective<call_rounds, Session, Operands>;
-  const work unstaged(attempt, session, way, operands, each, false);
-  // A checked build must not look into peers' windows before it knows that they are the right ones.
-  constexpr bool kHolds = (Operands::kReduces || Operands::kCopies) && !kChecked;
-  held_sweep<typename Operands::in, typename Operands::out, Operands::kReduces> held;
-  const auto prepare = [&] {
-    if constexpr (kHolds) {
-      if (places.low != 0 && places.high != 0) unstaged.prepare(held);
-    }
-  };
-  if (!attempt.enter(!(session.inputs_predate_launch && arch::kLaunchOrdersPeers), places, prepare)) {
-    return attempt.result();
-  }
-
-  if (attempt.is_direct() && held.is_held()) {
-    if constexpr (kHolds) unstaged.run_held(held);
-  } else if (!work(attempt, session, way, operands, each, !attempt.is_direct()).run()) {
-    return attempt.result();
-  }
-  if (attempt.is_direct()) {
-    attempt.meet(!way.scatters(), !way.scatters());
-  } else {
-    coop.sync();  // Peers now use only the workspace, and the next call that stages begins with a barrier.
+  if (attempt.enter(needs_release(session), places)) {
+    using work = direct_collective<call_rounds, Session, Operands>;
+    work(attempt, session, way, operands, piece_size<Operands>(way), !attempt.is_direct()).run();
   }
   return attempt.result();
 }

@@ -22,7 +22,6 @@ class rounds {
   CCL_DEVICE rounds(Coop threads, const Session& session, cclCall call)
       : coop(threads), wire(session), session_(session), call_(call), allowed_(session.timeout) {
     cclWorkspaceState* state = session.state();
-    first_outbox_ = wire.outbox(first_served() < team().nRanks ? first_served() : 0);
     session.await_launch();
     round_ = arch::load_nearby(&state->round);
     failed_ = saw_stop(session.comm);
@@ -73,16 +72,13 @@ class rounds {
     return close();
   }
 
-  /// A call's first barrier, which also finds out whether all members name the same `places`, and none is 0. It may
-  /// call `meanwhile()` while the announcements travel.
-  template <class Meanwhile>
-  CCL_DEVICE bool enter(bool release, arch::line places, Meanwhile meanwhile) {
+  /// A call's first barrier, which also finds out whether all members name the same `places`, and none is 0.
+  CCL_DEVICE bool enter(bool release, arch::line places) {
     if (skips()) return true;
     if (is_fresh()) {
       advance();
       announce(release, places, {}, 0);
     }
-    meanwhile();
     const bool alike = hear(true, &places);
     const bool usual = !any(failed_ || !alike);
     direct_ = usual;
@@ -138,9 +134,8 @@ class rounds {
   CCL_DEVICE void announce(bool release, arch::line places, members to, uint32_t words) const {
     if (release && first_served() < team().nRanks) arch::fence_release();
     CCL_NO_UNROLL
-    for (int member = first_served(); member < team().nRanks && !failed_; member += coop.size()) {
-      char* outbox = member == first_served() ? first_outbox_ : wire.outbox(member);
-      wire.announce(member, outbox, round_, {call_, places}, to.has(member) ? words : 0);
+    for (int member = first_served(); member < team().nRanks; member += coop.size()) {
+      wire.announce(member, round_, {call_, places}, to.has(member) ? words : 0, failed_);
     }
   }
 
@@ -219,8 +214,6 @@ class rounds {
   const Session& session_;
   const cclCall call_;
   const allowance allowed_;
-  /// That of `first_served()`. To look it up in a round would cost a trip to memory.
-  char* first_outbox_;
   uint32_t round_;
   /// Rounds of this call: those that are over, and those that an earlier attempt announced.
   uint32_t passed_ = 0;

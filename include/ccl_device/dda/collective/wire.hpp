@@ -39,8 +39,9 @@ class lsa_wire {
     arch::store_line_fenced(reinterpret_cast<arch::line*>(to) + 1, flagged(round, mine.places));
   }
 
-  CCL_DEVICE void announce(int /*member*/, char* outbox, uint32_t round, const header& mine, uint32_t /*words*/) const {
-    store_header(outbox + header_at(team().rank, round), round, mine);
+  CCL_DEVICE void announce(int member, uint32_t round, const header& mine, uint32_t /*words*/, bool muted) const {
+    char* to = outbox(member) + header_at(team().rank, round);
+    if (!muted) store_header(to, round, mine);
   }
 
   /// With a fence_acquire, this pairs with the fenced stores of store_header.
@@ -66,11 +67,11 @@ class lsa_wire {
     arch::store_line(reinterpret_cast<arch::line*>(to), stamped(round, word));
   }
 
-  /// A member's copy of the workspace's index.
-  CCL_DEVICE char* outbox(int member) const {
-    char* resources = arch::load_nearby(&session_.comm.resourceWindow->parts[lsa_rank_of(member)].base);
-    return arch::in_global_memory(resources) + session_.offset();
+  /// A member's resource window, and its copy of the workspace's index.
+  CCL_DEVICE char* resources(int member) const {
+    return arch::in_global_memory(arch::load_nearby(&session_.comm.resourceWindow->parts[lsa_rank_of(member)].base));
   }
+  CCL_DEVICE char* outbox(int member) const { return resources(member) + session_.offset(); }
 
   CCL_DEVICE void write(char* outbox, uint32_t round, uint32_t index, uint64_t word) const {
     store_word(outbox + line_at(team().rank, round, index), round, word);
@@ -106,10 +107,13 @@ class lsa_wire {
     coop.sync();
   }
 
-  /// Where, in the resource window, the staging area for a member's inputs or outputs lies.
-  CCL_DEVICE size_t stage_at(bool outputs, uint32_t bank, int member) const {
-    const uint32_t banks_before = 2 + 2 * outputs + bank % 2;
-    return session_.offset() + (line_at(0, 0, 0) + banks_before * bank_bytes() + member * session_.workspace.slotBytes);
+  /// Where, in the resource window, a member stages a chunk of the input of `owner`; and of its own output.
+  CCL_DEVICE size_t input_at(uint32_t chunk, int owner) const { return stage_at(owner) + bank_of(chunk); }
+  CCL_DEVICE size_t output_at(uint32_t chunk) const { return input_at(chunk, team().nRanks); }
+
+  /// How far a chunk's places lie after those of chunk 0.
+  CCL_DEVICE uint32_t bank_of(uint32_t chunk) const {
+    return chunk % 2 * (bank_bytes() + session_.workspace.slotBytes);
   }
 
   CCL_DEVICE int lsa_rank_of(int member) const { return ncclTeamRankToLsa(session_.comm, team(), member); }
@@ -128,11 +132,15 @@ class lsa_wire {
            (index / kRow * members + sender) * CCL_LINE_BYTES + index % kRow * uint32_t{sizeof(arch::line)};
   }
 
-  /// Of the lines, and of each staging area.
+  /// Of the lines.
   CCL_DEVICE uint32_t bank_bytes() const { return team().nRanks * session_.workspace.slotBytes; }
 
  private:
   CCL_DEVICE const ncclTeam& team() const { return session_.workspace.team; }
+
+  CCL_DEVICE size_t stage_at(uint32_t slot) const {
+    return session_.offset() + (line_at(0, 0, 0) + 2 * bank_bytes() + slot * session_.workspace.slotBytes);
+  }
 
   const Session& session_;
 };
@@ -145,8 +153,9 @@ class gin_wire {
 
   CCL_DEVICE uint32_t capacity() const { return (session_.workspace.slotBytes - sizeof(cclCall)) / sizeof(uint64_t); }
 
-  CCL_DEVICE void announce(int member, char* outbox, uint32_t round, const header& mine, uint32_t words) const {
-    *reinterpret_cast<cclCall*>(outbox + bank_at(round)) = mine.call;
+  CCL_DEVICE void announce(int member, uint32_t round, const header& mine, uint32_t words, bool muted) const {
+    if (muted) return;
+    *reinterpret_cast<cclCall*>(outbox(member) + bank_at(round)) = mine.call;
     const gin_route way(context(), team(), member);
     const gin_signal signal = signal_of(ncclGin_SignalInc{signal_from(team().rank)});
     const ncclWindow_t window = session_.comm.resourceWindow;

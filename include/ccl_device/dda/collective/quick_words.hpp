@@ -1,26 +1,24 @@
-// Flag-in-data for the usual small call, in straight-line code. Such a call takes a few trips to memory, and a wave
-// needs as long for a hundred instructions as for a trip. So all addresses are ready before the first load.
-//
-// It speaks the protocol of words.hpp, and each member chooses for itself. Whatever is unusual about a round, be it a
-// long wait, a stop or a call that differs, it leaves to that code as an open call, before it has used the round's
-// words.
+// The usual small call, in straight-line code: the flag-in-data of words.hpp in the rounds of quick_rounds.hpp. A round
+// that it leaves open is one whose words it has not used yet.
 #pragma once
 
+#include <ccl_device/dda/collective/quick_rounds.hpp>
 #include <ccl_device/dda/collective/words.hpp>
 
 namespace ccl::detail {
 
 /// For teams of `Least` to `Most`, with at most one word for each thread and member.
 template <int Least, int Most, class Coop, class Session, class Operands>
-class quick_collective {
+class quick_words {
   using in = typename Operands::in;
   using out = typename Operands::out;
   static constexpr uint32_t kW = sizeof(uint64_t) / Operands::kLargest;
   using wire = lsa_wire<Session>;
+  using rounds = quick_rounds<Coop, Session>;
 
  public:
-  CCL_DEVICE quick_collective(Coop coop, const Session& session, const route& way, const Operands& operands,
-                              cclCall call, bool two_shot)
+  CCL_DEVICE quick_words(Coop coop, const Session& session, const route& way, const Operands& operands, cclCall call,
+                         bool two_shot)
       : coop_(coop), session_(session), way_(way), operands_(operands), call_(call), two_shot_(two_shot) {}
 
   /// Returns whether the call is over, the same in every thread.
@@ -39,11 +37,11 @@ class quick_collective {
     const size_t first = way_.elements.begin + thread * kW;
     const in* from = operands_.src.is_computed() ? nullptr : operands_.src.stored.address + first;
     out* to = operands_.dst.address + first;
+    rounds call(coop_, session_, call_);
     find_addresses();
     prepare(pieces, from, to, src_step, dst_step);
 
-    coop_.sync();  // This also keeps ptxas from moving the wait ahead of the arithmetic.
-    session_.await_launch();
+    call.await_launch();
     // A load need not wait to learn that it is in vain, but a callable must not run again for an open call.
     if (operands_.src.is_computed() && session_.is_open()) return false;
     uint64_t data[Most] = {};
@@ -52,33 +50,26 @@ class quick_collective {
     } else {
       for_each(pieces, [&](int m) { data[m] = load(from, first, m * src_step); });
     }
-    round_ = arch::load_nearby(&state_->round);
-    is_open_ = arch::load_nearby(&state_->announced) != 0;
-    is_stopped_ = saw_stop(session_.comm);
-    if (!trade(data, src_step == 0, 1)) return false;
+    call.read_state();
+    if (!trade(call, data, src_step == 0, 1)) return false;
 
     if constexpr (Operands::kReduces) {
       const bool owns = (two_shot_ ? way_.self : 0) < pieces;
       if (owns) data[0] = reduce(data, first + way_.self * dst_step);
       if (!two_shot_) {
         if (owns) store(to, data[0]);
-        return end();
+        return call.end();
       }
-      if (!trade(data, true, 2)) return false;
+      if (!trade(call, data, true, 2)) return false;
       for_each(pieces, [&](int m) { store(to + m * dst_step, data[m]); });
     } else {
       for_each(pieces,
                [&](int m) { store(to + m * dst_step, finish_word<kW>(operands_, data[m], first + m * dst_step, kW)); });
     }
-    return end();
+    return call.end();
   }
 
  private:
-  template <class... Values>
-  CCL_DEVICE static void prepare(Values&... values) {
-    (arch::prepare(values), ...);
-  }
-
   template <class Step>
   CCL_DEVICE static void for_each(int count, Step step) {
     CCL_UNROLL
@@ -110,30 +101,22 @@ class quick_collective {
   CCL_DEVICE void find_addresses() {
     const wire layout(session_);
     const uint32_t thread = coop_.thread_rank();
-    served_ = static_cast<int>(coop_.size() - 1 - thread);
     const int last = way_.size - 1;
-    const int served = served_ < last ? served_ : last;
-    state_ = session_.state();
-    header_out_ = layout.outbox(served) + layout.header_at(way_.self, 0);
-    header_in_ = layout.local() + layout.header_at(served, 0);
     inbox_ = layout.local() + layout.line_at(0, 0, thread);
     bank_bytes_ = layout.bank_bytes();
     CCL_UNROLL
     for (int m = 0; m < Most; ++m)
       outboxes_[m] = layout.outbox(m < last ? m : last) + layout.line_at(way_.self, 0, thread);
     for_each(Most, [&](int m) { arch::prepare(outboxes_[m]); });
-    prepare(served_, state_, header_out_, header_in_, inbox_, bank_bytes_, call_.count, call_.fields);
+    prepare(inbox_, bank_bytes_);
   }
 
   /// A round that sends each member its word of `data`, or else the first to all, and replaces them with the members'.
-  CCL_DEVICE bool trade(uint64_t* data, bool same_to_all, uint32_t number) {
-    const uint32_t round = ++round_;
+  CCL_DEVICE bool trade(rounds& call, uint64_t* data, bool same_to_all, uint32_t number) const {
+    call.announce();
+    const uint32_t round = call.round();
     const uint32_t lines_at = round % 2 * bank_bytes_;
-    const uint32_t header_at = round % 2 * way_.size * CCL_WORKSPACE_HEADER_BYTES;
-    const bool is_muted = is_open_ || is_stopped_;
-    const bool trades = has_word_ && !is_muted;
-    const bool serves = served_ < way_.size && !is_muted;
-    if (serves) wire::store_header(header_out_ + header_at, round, {call_, {}});
+    const bool trades = has_word_ && !call.is_muted();
     if (trades && same_to_all) {
       for_each_member([&](int m) { wire::store_word(outboxes_[m] + lines_at, round, data[0]); });
     } else if (trades) {
@@ -141,15 +124,15 @@ class quick_collective {
     }
 
     const char* inbox = inbox_ + lines_at;
-    const auto* header = reinterpret_cast<const arch::line*>(header_in_ + header_at);
-    const arch::line expected = wire::flagged(round, {call_.count, call_.fields});
+    const arch::line* header = call.header();
+    const arch::line expected = call.expected();
     arch::line heard = expected;
     arch::line lines[Most];
     for_each(Most, [&](int m) { lines[m] = wire::stamped(round, 0); });
-    int polls = arch::kPollsPerCheck * (Session::kTimed ? 1 : arch::kChecksPerStopCheck);
+    int polls = rounds::kPolls;
     CCL_NO_UNROLL
     for (; polls > 0; --polls, arch::pause()) {
-      if (serves) heard = arch::load_line_fenced(header);
+      if (call.serves()) heard = arch::load_line_fenced(header);
       if (trades) {
         for_each_member([&](int m) {
           lines[m] = arch::load_line(reinterpret_cast<const arch::line*>(inbox + m * CCL_LINE_BYTES));
@@ -160,23 +143,8 @@ class quick_collective {
       if (wrong == 0) break;
     }
 
-    // In these rounds the general code looks for a stop, and restamps.
-    static_assert(CCL_RESTAMP_ROUNDS % kRoundsPerStopCheck == 0);
-    if (CCL_UNLIKELY(coop_.sync_or(polls == 0 || is_muted || round % kRoundsPerStopCheck < 2))) {
-      if (served_ == 0 && !is_open_) {
-        arch::store_nearby(&state_->round, round);
-        arch::store_nearby(&state_->announced, number);
-      }
-      coop_.sync();
-      return false;
-    }
+    if (!call.close(polls != 0, number)) return false;
     for_each(Most, [&](int m) { data[m] = wire::word_of(lines[m]); });
-    return true;
-  }
-
-  CCL_DEVICE bool end() {
-    if (served_ == 0) arch::store_nearby(&state_->round, round_);
-    coop_.sync();
     return true;
   }
 
@@ -211,34 +179,25 @@ class quick_collective {
   const Session& session_;
   const route& way_;
   const Operands& operands_;
-  cclCall call_;
+  const cclCall call_;
   const bool two_shot_;
 
   bool has_word_ = false;
-  /// The member whose header this thread serves, if that exists.
-  int served_ = 0;
-  cclWorkspaceState* state_ = nullptr;
   uint32_t bank_bytes_ = 0;
   /// In bank 0.
   char* outboxes_[Most] = {};
   const char* inbox_ = nullptr;
-  char* header_out_ = nullptr;
-  const char* header_in_ = nullptr;
-
-  uint32_t round_ = 0;
-  bool is_open_ = false;
-  bool is_stopped_ = false;
 };
 
 /// Returns whether the call is over.
 template <class Coop, class Session, class Operands>
-CCL_DEVICE bool try_quickly(Coop coop, const Session& session, const route& way, const Operands& operands, cclCall call,
-                            bool two_shot) {
+CCL_DEVICE bool try_quick_words(Coop coop, const Session& session, const route& way, const Operands& operands,
+                                cclCall call, bool two_shot) {
   if constexpr (kVotes<Coop> && !Session::kGin) {
     if (way.size == 2)
-      return quick_collective<2, 2, Coop, Session, Operands>(coop, session, way, operands, call, two_shot).run();
-    if (way.size >= 3 && way.size <= 8)
-      return quick_collective<3, 8, Coop, Session, Operands>(coop, session, way, operands, call, two_shot).run();
+      return quick_words<2, 2, Coop, Session, Operands>(coop, session, way, operands, call, two_shot).run();
+    if (way.size >= 3 && way.size <= kMostQuick)
+      return quick_words<3, kMostQuick, Coop, Session, Operands>(coop, session, way, operands, call, two_shot).run();
   }
   return false;
 }
