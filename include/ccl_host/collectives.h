@@ -6,8 +6,9 @@
  * calls are fastest when all ranks name the same windows at the same offsets. Once a rank's stream has passed a call,
  * no peer touches that rank's buffers again.
  *
- * A bad argument gives ncclInvalidArgument and enqueues nothing. Calls that differ between ranks stop the communicator
- * with the async error ncclInvalidUsage, and a rank that stays away for CCL_TIMEOUT_MS stops it too.
+ * A bad argument gives ncclInvalidArgument and enqueues nothing. So do buffers that overlap other than in place, and a
+ * stream of another device. Calls that differ between ranks stop the communicator with the async error
+ * ncclInvalidUsage, and a rank that stays away for CCL_TIMEOUT_MS stops it too. A count of 0 is a call like any other.
  *
  * Below, N is the number of ranks, r is the caller's, and a block is `count` elements.
  */

@@ -51,7 +51,8 @@ enum cclStopReason {
   CCL_STOPPED_BY_HOST,
   CCL_STOPPED_BY_ORPHAN,
   CCL_STOPPED_BY_ABSENCE,
-  CCL_STOPPED_BY_MISMATCH
+  CCL_STOPPED_BY_MISMATCH,
+  CCL_STOPPED_BY_SESSION
 };
 
 /** In pinned host memory. `reason` is the stop word, which every long wait reads. */

@@ -10,13 +10,14 @@ typedef struct CCL_ABI cclWorkspaceHandle {
   ncclDevResourceHandle_t bufHandle;
   int count;
   ncclTeam_t team;
+  /** Whether the team leaves the LSA team, and so needs a `ccl::dda::gin_session`. */
+  bool usesGin;
 
   /* The rest is private. */
   uint32_t bytes;
   /** What one sender may write in a round: flagged lines; and bytes of a staging area or, through GIN, of a slot. */
   uint32_t lines;
   uint32_t slotBytes;
-  bool usesGin;
   ncclGinSignal_t signals;
   /** For each kind: the most bytes of `count` elements that go in one shot, and that go by flag-in-data at all. */
   struct cclThresholds {

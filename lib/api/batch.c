@@ -69,7 +69,7 @@ bool ccl_batch_uses(ncclComm_t comm) {
   return false;
 }
 
-/* The first send or receive of a communicator takes the others along. */
+/* The first send or receive of a communicator takes the others along. Requests that are done lose their `comm`. */
 static ncclResult_t enqueue_kept(bool transfers) {
   for (size_t i = 0; i < kept_count; i++) {
     ncclComm_t comm = kept[i].comm;
@@ -78,6 +78,7 @@ static ncclResult_t enqueue_kept(bool transfers) {
     const ncclResult_t result = ccl_on_device(comm->device, enqueue, &(struct tail){&kept[i], kept_count - i});
     ccl_comm_release(comm);
     CCL_TRY(in_name_of(kept[i].name, result));
+    kept[i].comm = NULL;
     for (size_t later = i; transfers && later < kept_count; later++) {
       if (kept[later].comm == comm) kept[later].comm = NULL;
     }
@@ -85,10 +86,25 @@ static ncclResult_t enqueue_kept(bool transfers) {
   return ncclSuccess;
 }
 
+/* Calls that were enqueued would pair with the next ones of the ranks that were left out, so those ranks stop. */
+static ncclResult_t abandon_rest(ncclResult_t result) {
+  const bool has_begun = ccl_batch_uses(NULL);
+  if (!has_begun) return result;
+  const struct ccl_error error = ccl_error_capture(result);
+  const struct ccl_error cause = ccl_error_make(result, "only a part of a group could be enqueued: %s", error.text);
+  for (size_t i = 0; i < kept_count; i++) {
+    if (!kept[i].comm || ccl_comm_acquire(kept[i].comm) != ncclSuccess) continue;
+    ccl_bootstrap_stop(kept[i].comm->bootstrap, &cause, ncclRemoteError);
+    ccl_comm_release(kept[i].comm);
+  }
+  return ccl_error_raise(&error);
+}
+
 /* Ranks may mix the two sorts of call in different ways, so all of them take the collectives first. */
 ncclResult_t ccl_batch_end(bool enqueues) {
   ncclResult_t result = enqueues ? enqueue_kept(false) : ncclSuccess;
   if (enqueues && result == ncclSuccess) result = enqueue_kept(true);
+  if (result != ncclSuccess) result = abandon_rest(result);
   free(kept);
   kept = NULL;
   kept_count = kept_capacity = 0;

@@ -39,8 +39,8 @@ static bool is_eligible(ncclComm_t comm, const void* send, const void* recv, str
 static ncclResult_t check(const char* name, ncclComm_t comm, struct shape shape) {
   if (!is_supported(shape)) {
     return ccl_fail(ncclInvalidArgument,
-                    "%s takes the types float32, float16 and bfloat16 and the op ncclSum, not type %d and op %d", name,
-                    (int)shape.type, (int)shape.op);
+                    "%s takes the types float32, float16 and bfloat16 and the op ncclSum, not %s and %s", name,
+                    ccl_type_name(shape.type), ccl_op_name(shape.op));
   }
   CCL_TRY(ccl_comm_acquire_ready(comm));
   ncclResult_t result = ncclSuccess;

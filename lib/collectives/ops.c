@@ -39,7 +39,7 @@ static ncclResult_t add(ncclComm_t comm, struct ccl_op made, ncclRedOp_t* handle
   struct ccl_op* op = malloc(sizeof *op);
   if (!op) return ccl_fail_memory("an op");
   *op = made;
-  *handle = op->handle = ncclNumOps + created++ % (ncclMaxRedOp - ncclNumOps);
+  *handle = op->handle = ncclNumOps + 1 + created++ % (ncclMaxRedOp - ncclNumOps - 1);
   pthread_mutex_lock(&comm->collectives->lock);
   LIST_INSERT_HEAD(&comm->collectives->ops, op, link);
   pthread_mutex_unlock(&comm->collectives->lock);

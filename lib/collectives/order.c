@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "base/device.h"
+
 /* The lock also guards what a listed order says of its latest call. */
 static LIST_HEAD(, ccl_order) sharers = LIST_HEAD_INITIALIZER(sharers);
 static pthread_mutex_t sharers_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -17,6 +19,7 @@ static void unlock(const struct ccl_order* order) {
 ncclResult_t ccl_order_open(struct ccl_order* order, bool shares_device) {
   CCL_TRY(CCL_HIP(hipEventCreateWithFlags(&order->issued, hipEventDisableTiming)));
   CCL_TRY(CCL_HIP(hipEventCreateWithFlags(&order->captured, hipEventDisableTiming)));
+  CCL_TRY(CCL_HIP(hipEventCreateWithFlags(&order->probe, hipEventDisableTiming)));
   order->is_listed = shares_device;
   lock(order);
   if (order->is_listed) LIST_INSERT_HEAD(&sharers, order, link);
@@ -30,6 +33,7 @@ void ccl_order_close(struct ccl_order* order) {
   unlock(order);
   if (order->issued) ccl_hip_ok(hipEventDestroy(order->issued));
   if (order->captured) ccl_hip_ok(hipEventDestroy(order->captured));
+  if (order->probe) ccl_hip_ok(hipEventDestroy(order->probe));
 }
 
 static bool collide(const struct ccl_order* order, hipStream_t stream, const struct ccl_order* other,
@@ -54,7 +58,25 @@ static bool is_pending(const struct ccl_order* other, unsigned long long capture
   return capture != 0 || other->is_launching || !ccl_hip_ok(hipEventQuery(other->issued));
 }
 
+struct probe {
+  const struct ccl_order* order;
+  hipStream_t stream;
+};
+
+/* Only a stream of an event's device can record it. To ask a stream for its device would end a capture on CUDA. */
+static ncclResult_t record_probe(void* argument) {
+  const struct probe* probe = argument;
+  const ncclResult_t result = CCL_HIP(hipEventRecord(probe->order->probe, probe->stream));
+  if (result == ncclSuccess) return result;
+  const struct ccl_error error =
+      ccl_error_make(ncclInvalidArgument, "the stream is not a usable one of rank %d's device, %d: %s",
+                     probe->order->rank, probe->order->device, ccl_error_capture(result).text);
+  return ccl_error_raise(&error);
+}
+
 ncclResult_t ccl_order_check_stream(const struct ccl_order* order, hipStream_t stream) {
+  if (stream && stream != order->stream)
+    return ccl_on_device(order->device, record_probe, &(struct probe){order, stream});
   if (stream || !order->is_listed) return ncclSuccess;
   return ccl_fail(ncclInvalidUsage,
                   "rank %d shares its device with another rank of this process, and so cannot use the null stream; "

@@ -13,6 +13,8 @@
 struct ccl_order {
   hipEvent_t issued;
   hipEvent_t captured;
+  /* Nothing waits for this one. */
+  hipEvent_t probe;
 
   /* Ranks of one communicator have the same family. Only those that share a device in a process are listed. */
   uint64_t family;
@@ -36,7 +38,7 @@ void ccl_order_close(struct ccl_order* order);
 ncclResult_t ccl_order_enter(struct ccl_order* order, hipStream_t stream);
 ncclResult_t ccl_order_leave(struct ccl_order* order, ncclResult_t launched);
 
-/* Refuses the null stream for a rank that shares its device. */
+/* One thread at a time. Refuses another device's stream, and the null stream for a rank that shares its device. */
 ncclResult_t ccl_order_check_stream(const struct ccl_order* order, hipStream_t stream);
 
 /* Fails if two ranks may not both have a call pending on these streams. */

@@ -63,6 +63,18 @@ ncclResult_t ccl_check_memory(ncclComm_t comm, const char* name, const void* add
   return check_array(comm, name, &(struct ccl_array){.address = (void*)address}, count, type, true);
 }
 
+/* In place, the shorter buffer is the caller's block of the longer. nccl-tests also times an all-to-all onto itself. */
+static ncclResult_t check_overlap(int rank, const struct ccl_work* work, size_t sent, size_t received) {
+  const size_t block = work->count * ccl_type_size(work->type);
+  const uintptr_t send = (uintptr_t)work->send.address, recv = (uintptr_t)work->recv.address;
+  if (send + sent * block <= recv || recv + received * block <= send) return ncclSuccess;
+  const size_t own = (size_t)rank * block;
+  if (send + (sent > received ? own : 0) == recv + (received > sent ? own : 0)) return ncclSuccess;
+  return ccl_fail(ncclInvalidArgument, "`send`, at %p, and `recv`, at %p, overlap; in place, %s", work->send.address,
+                  work->recv.address,
+                  sent == received ? "they must be equal" : "the shorter must be the caller's own block of the longer");
+}
+
 static ncclResult_t check_arrays(ncclComm_t comm, struct ccl_work* work) {
   const cclKind_t kind = work->kind;
   const size_t ranks = (size_t)comm->nranks;
@@ -75,7 +87,8 @@ static ncclResult_t check_arrays(ncclComm_t comm, struct ccl_work* work) {
   const bool sends = kind != cclRecvKind && (is_root || (kind != cclBroadcastKind && kind != cclScatterKind));
   const bool receives = kind != cclSendKind && (is_root || (kind != cclReduceKind && kind != cclGatherKind));
   CCL_TRY(check_array(comm, "send", &work->send, work->count * sent, work->type, sends));
-  return check_array(comm, "recv", &work->recv, work->count * received, work->type, receives);
+  CCL_TRY(check_array(comm, "recv", &work->recv, work->count * received, work->type, receives));
+  return sends && receives ? check_overlap(comm->rank, work, sent, received) : ncclSuccess;
 }
 
 static ncclResult_t check_state(ncclComm_t comm) {
@@ -96,6 +109,9 @@ ncclResult_t ccl_request_check(struct ccl_request* request) {
                     ccl_is_transfer(request) ? "peer" : "root", work->root, comm->nranks - 1);
   }
   CCL_TRY(check_arrays(comm, work));
-  CCL_TRY(ccl_order_check_stream(&comm->collectives->order, request->stream));
+  pthread_mutex_lock(&comm->collectives->lock);
+  const ncclResult_t verdict = ccl_order_check_stream(&comm->collectives->order, request->stream);
+  pthread_mutex_unlock(&comm->collectives->lock);
+  CCL_TRY(verdict);
   return check_state(comm);
 }

@@ -1,5 +1,6 @@
 /* Puts a kernel's reason for a stop into words, and tells the other ranks. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/names.h"
 #include "comm/comm.h"
@@ -36,7 +37,18 @@ static const char* difference(const struct call* a, const struct call* b) {
   if (a->type != b->type || a->sizes != b->sizes) return "type";
   if (a->op != b->op) return "op";
   if (a->root != b->root) return "root";
-  return a->algorithm != b->algorithm ? "algorithm" : "share of the count";
+  return "share of the count";
+}
+
+static struct ccl_error explain_mismatch(int rank, const struct call* mine, int peer, const struct call* theirs) {
+  static const char* const algorithms[] = {"automatic", "one_shot", "two_shot", "direct"};
+  if (mine->algorithm != theirs->algorithm && strcmp(mine->text, theirs->text) == 0) {
+    return ccl_error_make(ncclInvalidUsage,
+                          "the ranks' calls differ in their algorithm: for %s, rank %d took %s, and rank %d %s",
+                          mine->text, rank, algorithms[mine->algorithm], peer, algorithms[theirs->algorithm]);
+  }
+  return ccl_error_make(ncclInvalidUsage, "the ranks' calls differ in their %s: rank %d called %s, and rank %d %s",
+                        difference(mine, theirs), rank, mine->text, peer, theirs->text);
 }
 
 static struct ccl_error explain(ncclComm_t comm, uint32_t reason, const struct cclStopSlot* slot) {
@@ -46,9 +58,12 @@ static struct ccl_error explain(ncclComm_t comm, uint32_t reason, const struct c
     case CCL_STOPPED_BY_ABSENCE:
       return ccl_error_make(ncclTimeout, "rank %d's %s waited %d ms (CCL_TIMEOUT_MS) in vain for rank %d", comm->rank,
                             mine.text, comm->timeout_ms, slot->peer);
-    case CCL_STOPPED_BY_MISMATCH:
-      return ccl_error_make(ncclInvalidUsage, "the ranks' calls differ in their %s: rank %d called %s, and rank %d %s",
-                            difference(&mine, &theirs), comm->rank, mine.text, slot->peer, theirs.text);
+    case CCL_STOPPED_BY_MISMATCH: return explain_mismatch(comm->rank, &mine, slot->peer, &theirs);
+    case CCL_STOPPED_BY_SESSION:
+      return ccl_error_make(ncclInvalidUsage,
+                            "a kernel of rank %d used the wrong session for its workspace: a team within the LSA team "
+                            "needs ccl::dda::session, and any other ccl::dda::gin_session",
+                            comm->rank);
     default:
       return ccl_error_make(ncclInvalidUsage,
                             "a kernel of rank %d used GIN on a devComm that was destroyed; let kernels end first",

@@ -126,11 +126,35 @@ TEST_CASE("collective: calls that differ stop the communicator, and the error na
       "differ in their root");
   check_mismatch(
       {2, 0}, how, {cclAllReduceKind, algorithm::two_shot, 100}, [](task& odd) { odd.choice = algorithm::direct; },
-      "differ in their algorithm");
+      "differ in their algorithm: for all-reduce");
   test::for_each_layout({{2, 1}}, [](test::layout shape) {
     check_mismatch(
         shape, timed_gin_floats(), {cclAllGatherKind, algorithm::one_shot, 100},
         [](task& odd) { odd.whole.kind = cclAllToAllKind; }, "differ in their kind");
+  });
+}
+
+TEST_CASE("collective: a root outside the team is refused, and the next call works", "[collective]") {
+  const form how = plain_floats();
+  ranks world({2, 0});
+  for (const int root : {-1, 2}) {
+    world.prepare(how, {{cclBroadcastKind, algorithm::automatic, kEven}});
+    world.tasks[0][0].whole.root = root;
+    world.start(0);
+    REQUIRE(world.result(0) == ncclInvalidArgument);
+  }
+  world.check(how, {{cclBroadcastKind, algorithm::automatic, kEven}});
+}
+
+TEST_CASE("collective: the wrong kind of session stops the communicator, and the right one is named", "[collective]") {
+  test::for_each_layout({{2, 0}, {2, 1}}, [](test::layout shape) {
+    ranks world(shape);
+    world.prepare(shape.uses_proxy() ? plain_floats() : timed_gin_floats(),
+                  {{cclAllReduceKind, algorithm::automatic, 9}});
+    world.start(0);
+    REQUIRE(world.result(0) == ncclRemoteError);
+    REQUIRE(test::eventually([&] { return world.job.async_error(0) == ncclInvalidUsage; }));
+    REQUIRE(std::string(ncclGetLastError(world.job.comm(0))).find("gin_session") != std::string::npos);
   });
 }
 

@@ -134,6 +134,12 @@ static void refuse_bad_buffers(struct arguments usual) {
   EXPECT_REFUSED(WITH_SEND, send, pageable, "not device memory");
   EXPECT_REFUSED(WITH_RECV, recv, pageable, "not device memory");
 
+  EXPECT_REFUSED(WITH_SEND & WITH_RECV, recv, (int*)usual.send + 1, "overlap");
+  EXPECT_REFUSED(WITH_SEND & WITH_RECV, send, (int*)usual.recv + 7, "overlap");
+  /* These would be in place on rank 1. */
+  EXPECT_REFUSED(SENDS_BLOCKS, recv, (int*)usual.send + 8, "overlap");
+  EXPECT_REFUSED(RECEIVES_BLOCKS, send, (int*)usual.recv + 8, "overlap");
+
   /* In bytes, these wrap to 4 and, with a block for each rank, to 8. */
   EXPECT_REFUSED(EVERY, count, SIZE_MAX / 4 + 2, "count");
   EXPECT_REFUSED(SENDS_BLOCKS | RECEIVES_BLOCKS, count, SIZE_MAX / 8 + 2, "count");
@@ -175,7 +181,7 @@ static void refuse_bad_ops(struct arguments usual, ncclComm_t other) {
   EXPECT_ERROR(ncclRedOpDestroy(ncclSum, comm), ncclInvalidArgument, "op");
 
   NEED(EXPECT_OK(ncclRedOpCreatePreMulSum(&op, &scalar, ncclFloat, host, comm)));
-  EXPECT(op >= ncclNumOps);
+  EXPECT(op > ncclNumOps);
   EXPECT_REFUSED(WITH_OP, op, op, "type");
   EXPECT_ERROR(ncclRedOpDestroy(op, other), ncclInvalidArgument, "op");
   EXPECT_OK(ncclRedOpDestroy(op, comm));
@@ -266,6 +272,53 @@ TEST("ranks of one process on one device need a stream each") {
   for (int rank = 0; rank < 2; rank++) traded.streams[rank] = pair.streams[1 - rank];
   expect_sum(&traded, 8);
   close_pair(&pair);
+}
+
+TEST("a stream of another device is refused, in a group too") {
+  if (device_count() < 2) {
+    shim_skip("it needs two devices");
+    return;
+  }
+  struct pair pair;
+  NEED(open_pair(&pair, 0, 1));
+  struct arguments usual = good_arguments(&pair, 1);
+  EXPECT_REFUSED(EVERY, stream, pair.streams[0], "stream");
+  expect_sum(&pair, 8);
+
+  EXPECT_OK(ncclGroupStart());
+  EXPECT_OK(call(ALL_REDUCE, good_arguments(&pair, 0)));
+  EXPECT_REFUSED(ALL_REDUCE, stream, pair.streams[0], "stream");
+  EXPECT_ERROR(ncclGroupEnd(), ncclInvalidArgument, "stream");
+  expect_sum(&pair, 8);
+  close_pair(&pair);
+}
+
+TEST("a group that fails when a part of it is enqueued stops the communicator") {
+  struct pair pair;
+  struct pair other;
+  NEED(open_pair(&pair, 0, 0));
+  NEED(open_pair(&other, 0, 0));
+  /* Rank 0's first call is pending on its stream, which only the group's end finds unfit for rank 1. */
+  struct arguments first = good_arguments(&pair, 0), second = good_arguments(&pair, 1);
+  EXPECT_OK(call(ALL_REDUCE, first));
+  second.stream = first.stream;
+  EXPECT_OK(ncclGroupStart());
+  EXPECT_OK(call(ALL_REDUCE, good_arguments(&other, 0)));
+  EXPECT_OK(call(ALL_REDUCE, second));
+  EXPECT_OK(call(ALL_REDUCE, good_arguments(&other, 1)));
+  EXPECT_ERROR(ncclGroupEnd(), ncclInvalidUsage, "share a device and a stream");
+
+  EXPECT_ERROR(call(ALL_REDUCE, good_arguments(&other, 1)), ncclInvalidUsage, "only a part of a group");
+  EXPECT_HIP(hipStreamSynchronize(other.streams[0]));
+  EXPECT_HIP(hipStreamSynchronize(pair.streams[0]));
+  for (int rank = 0; rank < 2; rank++) {
+    EXPECT_OK(ncclCommAbort(pair.comms[rank]));
+    EXPECT_OK(ncclCommAbort(other.comms[rank]));
+  }
+  for (int rank = 0; rank < 4; rank++) {
+    EXPECT_HIP(hipStreamDestroy((rank < 2 ? pair : other).streams[rank % 2]));
+    EXPECT_HIP(hipFree((rank < 2 ? pair : other).memory[rank % 2]));
+  }
 }
 
 static void scale_and_sum(struct rank* self) {

@@ -7,13 +7,15 @@
 //           element that is sent. `dst` is a pointer to global memory or an ncclSymPtr. Large calls copy least when
 //           all members name the same windows and offsets. Elements have 1, 2, 4 or 8 bytes, and the two types may
 //           differ. Any count and alignment will do. The arrays are disjoint, or in place as in ccl_host/collectives.h.
+//           Members compare only the length of `elements`: one whose range starts elsewhere has shifted its arrays.
 // Epilogue: `(size_t i, wide value) -> what to store`, where i indexes `dst`. It must not synchronize.
 // Bits:     as for dda::reduce, over the members in order. The algorithm changes none.
 // Ordering: a call synchronizes the coop before and after. It reads what the coop wrote before, and afterwards the coop
 //           can read all of its output, and no peer touches either array. It orders nothing else between ranks.
 // Failure:  every thread gets the same result. It is ncclRemoteError, with the output undefined, once the communicator
 //           is stopped. Calls that differ between members stop it, and so does a wait of CCL_TIMEOUT_MS. With
-//           `session.within(budget)` the result may also be ncclTimeout: see session.hpp.
+//           `session.within(budget)` the result may also be ncclTimeout: see session.hpp. A root outside the team gives
+//           ncclInvalidArgument, and the call does nothing.
 #pragma once
 
 #include <ccl_device/dda/dispatch.hpp>

@@ -56,9 +56,17 @@ CCL_DEVICE dda::algorithm choose(const Session& session, cclKind_t kind, size_t 
   return chosen == algorithm::two_shot && kind > cclReduceKind ? algorithm::one_shot : chosen;
 }
 
+template <class Session>
+CCL_DEVICE bool is_wrong(const Session& session) {
+  if (!CCL_UNLIKELY(session.workspace.usesGin != Session::kGin)) return false;
+  raise_stop(session.comm, CCL_STOPPED_BY_SESSION);
+  return true;
+}
+
 template <class Coop, class Session, class T, class Op>
 CCL_DEVICE ncclResult_t reduce_value(Coop coop, const Session& session, T* value, const Op& op) {
   static_assert(sizeof(T) <= sizeof(uint64_t), "a value has at most 8 bytes; reduce an array instead");
+  if (is_wrong(session)) return ncclRemoteError;
   rounds<Coop, Session> call(coop, session, describe<T, T, Op>(session, {cclValueKind, 1}, dda::algorithm::one_shot));
   const members everyone = {0, session.workspace.team.nRanks};
   const auto send = [&] {
@@ -95,6 +103,9 @@ CCL_DEVICE ncclResult_t collect(Coop coop, const Session& on, const shape& call,
   detail::check_below("the number of elements", static_cast<long long>(call.elements.size()), INT64_MAX);
   detail::check_below("the number of ops that do not suit the collective's kind",
                       operands::kReduces != (call.kind <= cclReduceScatterKind), 1);
+
+  if (CCL_UNLIKELY(static_cast<unsigned>(call.root) >= static_cast<unsigned>(team.nRanks))) return ncclInvalidArgument;
+  if (detail::is_wrong(on)) return ncclRemoteError;
 
   const algorithm chosen = detail::choose(on, call.kind, call.elements.size() * sizeof(in));
   const cclCall description = detail::describe<in, typename operands::out, Op>(on, call, chosen);

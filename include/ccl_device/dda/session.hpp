@@ -56,9 +56,6 @@ struct CCL_ABI basic_session {
                            dda::algorithm choice = algorithm::automatic)
       : comm(dev_comm), workspace(handle), index(workspace_index), algorithm(choice) {
     detail::check_below("a workspace's index", index, handle.count);
-    detail::check_below(Gin ? "the number of gin_sessions on a workspace within the LSA team"
-                            : "the number of sessions on a workspace that leaves the LSA team",
-                        handle.usesGin != Gin, 1);
   }
 
   /// The same session for calls that give ncclTimeout once they have waited for members for `allowed`.
@@ -93,7 +90,8 @@ struct CCL_ABI basic_session {
   }
 };
 
-/// For a team within the LSA team.
+/// For a team within the LSA team. A call with the wrong one of the two stops the communicator: the workspace's
+/// `usesGin` tells which is right.
 using session = basic_session<false, false>;
 
 /// For any other team. It uses the devComm's GIN context 0.
