@@ -56,6 +56,7 @@ __global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
     collective(const ncclDevComm comm, const cclWorkspaceHandle workspace, const ccl_work work) {
   using dda::algorithm;
   if (work.share == 0) return;
+  if (workspace.usesGin != Gin) __builtin_unreachable();
 
   const algorithm chosen = Algorithm != algorithm::automatic ? Algorithm
                            : work.algorithm == CCL_ONE_SHOT  ? algorithm::one_shot
