@@ -11,7 +11,9 @@ enum {
   DIRECT_BYTES_PER_BLOCK = 4096,
   GIN_BYTES_PER_BLOCK = 64 << 10,
   /* While a block reads no more than this, the next kernel's early start is worth more than further blocks. */
-  EARLY_DIRECT_BYTES = 64 << 10
+  EARLY_DIRECT_BYTES = 128 << 10,
+  /* Each wave repeats a call's preparation. Two ranks' windows gain 0.3 us by this; their large plain buffers lose. */
+  DIRECT_THREADS_OF_A_PAIR = 256
 };
 
 const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin) {
@@ -57,9 +59,10 @@ static struct grid plan(const struct ccl_collectives* collectives, struct ccl_wo
   work->share = share / size;
 
   /* The last threads watch the peers' headers, and are quickest at that if they have no words. */
-  const size_t threads = ccl_round_up(parts(share, WORD_BYTES * owners), WAVE) + ccl_round_up(ranks, WAVE);
+  size_t threads = ccl_round_up(parts(share, WORD_BYTES * owners), WAVE) + ccl_round_up(ranks, WAVE);
+  if (is_direct) threads = ranks == 2 ? DIRECT_THREADS_OF_A_PAIR : CCL_MOST_THREADS;
   return (struct grid){bytes == 0 ? 1 : (int)parts(bytes, share),
-                       is_direct || threads > CCL_MOST_THREADS ? CCL_MOST_THREADS : (int)threads};
+                       threads > CCL_MOST_THREADS ? CCL_MOST_THREADS : (int)threads};
 }
 
 static ncclResult_t launch(struct ccl_collectives* collectives, const struct ccl_request* request) {

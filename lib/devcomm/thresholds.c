@@ -10,8 +10,8 @@ static const struct row {
 } table[] = {
     /*                  one shot   two shots  reduce-scatter  broadcast  all-gather  all-to-all */
     {2,                 {256 * KIB, 512 * KIB, 256 * KIB,      512 * KIB, 256 * KIB,  256 * KIB}},
-    {4,                 {64 * KIB,  256 * KIB, 64 * KIB,       256 * KIB, 64 * KIB,   64 * KIB}},
-    {8,                 {16 * KIB,  256 * KIB, 32 * KIB,       64 * KIB,  32 * KIB,   32 * KIB}},
+    {4,                 {64 * KIB,  256 * KIB, 96 * KIB,       256 * KIB, 96 * KIB,   96 * KIB}},
+    {8,                 {16 * KIB,  128 * KIB, 24 * KIB,       64 * KIB,  32 * KIB,   32 * KIB}},
     {CCL_MAX_RANKS,     {4 * KIB,   128 * KIB, 4 * KIB,        16 * KIB,  4 * KIB,    4 * KIB}},
 };
 /* clang-format on */
