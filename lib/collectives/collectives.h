@@ -70,6 +70,8 @@ ncclResult_t ccl_op_resolve(struct ccl_collectives* collectives, struct ccl_work
 /* enqueue.c */
 const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin);
 ncclResult_t ccl_enqueue_collective(const struct ccl_request* request);
+/* ccl_order_leave, which stops the communicator if it fails after a launch. */
+ncclResult_t ccl_end_launch(ncclComm_t comm, ncclResult_t launched);
 
 /* transfers.c: those of `requests` that are sends and receives on the first one's communicator, all together. */
 ncclResult_t ccl_enqueue_transfers(const struct ccl_request* requests, size_t count);

@@ -96,7 +96,7 @@ static ncclResult_t enqueue(struct ccl_collectives* collectives, struct entry* e
   const hipStream_t stream = entries[0].request->stream;
   CCL_TRY(join_streams(order, entries, count, stream));
   CCL_TRY(ccl_order_enter(order, stream));
-  CCL_TRY(ccl_order_leave(order, launch_all(collectives, entries, count, stream)));
+  CCL_TRY(ccl_end_launch(entries[0].request->comm, launch_all(collectives, entries, count, stream)));
   return join_streams(order, entries, count, stream);
 }
 
