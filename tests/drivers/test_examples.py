@@ -13,7 +13,7 @@ def promised_output(source):
     return block.replace("//   ", "")
 
 
-@pytest.mark.parametrize("name", [*ALL_REDUCES, "timeout"])
+@pytest.mark.parametrize("name", [*ALL_REDUCES, "timeout", "recover"])
 def test_example(run, build_dir, source_dir, name):
     output = run(build_dir / "examples" / name, check=True)
     assert (output.stdout, output.stderr) == (promised_output(source_dir / "examples" / f"{name}.hip"), "")
