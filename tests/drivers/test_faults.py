@@ -1,0 +1,51 @@
+"""Each call that the library makes fails in turn, on one of two ranks. programs/faults.c judges hangs, leaks and data."""
+
+from collections import namedtuple
+
+import pytest
+
+Cycle = namedtuple("Cycle", "number struck step error peer_error")
+# What the C library, the CPU runtime and ccl call the errors that are injected.
+CAUSES = ("out of host memory", "out of memory", "Cannot allocate memory", "Resource temporarily unavailable")
+
+
+@pytest.fixture
+def cycles(request, run, build_dir):
+    def run_cycles(mode, victim, team_size):
+        if team_size == 1:
+            request.getfixturevalue("ucx")
+        # A rank that fails before it has joined cannot tell its peer, who waits this long.
+        settings = {
+            "NCCL_LSA_TEAM_SIZE": team_size,
+            "CCL_TIMEOUT_MS": 60000 if mode in ("runtime", "disturbed") else 2000,
+        }
+        output = run(build_dir / "tests/programs/faults", mode, victim, env=settings, timeout=600, check=True).stdout
+        if output.startswith("skipped: "):
+            pytest.skip(output.removeprefix("skipped: "))
+        return [Cycle(*line.split(" | ")) for line in output.splitlines()]
+
+    return run_cycles
+
+
+# Rank 0 makes the id and hosts the hub.
+@pytest.mark.parametrize(
+    ("mode", "victim", "team_size", "sample"),
+    [
+        ("allocations", 0, 2, "reallocarray"),
+        ("allocations", 1, 1, "malloc"),
+        ("runtime", 1, 2, "hipMemImportFromShareableHandle"),
+        ("runtime", 0, 1, "hipLaunchKernel"),
+        ("system", 0, 2, "accept4"),
+        ("system", 1, 2, "connect"),
+    ],
+)
+def test_whichever_call_fails_no_rank_hangs_or_leaks(cycles, mode, victim, team_size, sample):
+    failed = [cycle for cycle in cycles(mode, victim, team_size) if cycle.step]
+    assert sample in {cycle.struck for cycle in failed}
+    assert {"init", "register"} <= {cycle.step for cycle in failed}
+    assert [cycle for cycle in failed if cycle.step != "init" and "in vain" in cycle.peer_error] == []
+
+
+@pytest.mark.parametrize(("victim", "team_size"), [(0, 2), (1, 1)])
+def test_slow_partial_and_interrupted_system_calls_are_no_failure(cycles, victim, team_size):
+    assert {cycle.step for cycle in cycles("disturbed", victim, team_size)} == {""}
