@@ -148,6 +148,7 @@ need_to_test() {
   unless pkg-config has pkg-config
   unless clang has clang++
   unless iproute2 has ip
+  unless spin has spin
   unless ucx-utils has ucx_perftest
   [[ $1 != cpu ]] || unless 'libclang-rt-dev|clang' has_clang_sanitizers
   install_optional
