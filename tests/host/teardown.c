@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "host/threads.h"
@@ -73,6 +74,29 @@ TEST("tear-down works in every order, waits for no peer, and leaves nothing") {
   EXPECT(count_entries("/proc/self/fd") <= descriptors);
   EXPECT(count_entries("/proc/self/task") <= threads + 2);
   EXPECT(free_device_memory() >= memory);
+}
+
+static void live_once(struct rank* self) {
+  ncclDevComm_t dev_comm;
+  NEED(EXPECT_OK(ncclDevCommCreate(self->comm, &defaults, &dev_comm)));
+  expect_usable(self->comm);
+}
+
+TEST("1,000 life cycles fit into 128 descriptors, and take no more memory than ten") {
+#ifndef __HIP_PLATFORM_CPU__
+  shim_skip("a GPU's runtime needs descriptors of its own, and minutes for so many");
+  return;
+#endif
+  struct rlimit before;
+  NEED(EXPECT_EQ(getrlimit(RLIMIT_NOFILE, &before), 0));
+  NEED(EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){128, before.rlim_max}), 0));
+  size_t settled = 0;
+  for (int cycle = 1; cycle <= 1000; cycle++) {
+    run_ranks(2, live_once, NULL);
+    if (cycle == 10) settled = free_device_memory();
+  }
+  EXPECT(free_device_memory() >= settled);
+  EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &before), 0);
 }
 
 static void cycle_dev_comms(struct rank* self) {
