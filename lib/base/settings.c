@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -50,8 +51,10 @@ static bool parse(const struct setting* setting, const char* text, int64_t* valu
     return false;
   }
   char* end;
+  errno = 0;
   *value = strtoll(text, &end, 10);
-  return setting->least == setting->most || (*end == '\0' && *value >= setting->least && *value <= setting->most);
+  const bool is_number = *end == '\0' && errno != ERANGE;
+  return setting->least == setting->most || (is_number && *value >= setting->least && *value <= setting->most);
 }
 
 const char* ccl_setting_name(enum ccl_setting setting) { return settings[setting].name; }
