@@ -3,14 +3,14 @@
 
 #include "gin/proxy.h"
 
-static bool refuse(struct ccl_proxy* proxy, const struct gin_message* header) {
+bool gin_refuse(struct ccl_proxy* proxy, const struct gin_message* header) {
   gin_halt(proxy, ncclInternalError, "rank %d sent rank %d a malformed GIN message", header->sender, proxy->comm->rank);
   return false;
 }
 
 static bool begin_get(struct ccl_proxy* proxy, struct gin_landing* get) {
   if (get->offer || get->header.bytes == 0 || get->peer->gets_owed++ == GIN_GET_CREDITS) {
-    return refuse(proxy, &get->header);
+    return gin_refuse(proxy, &get->header);
   }
   STAILQ_INSERT_TAIL(&proxy->gets, get, link);
   gin_peer_applied(proxy, get->peer, &get->header);
@@ -20,7 +20,7 @@ static bool begin_get(struct ccl_proxy* proxy, struct gin_landing* get) {
 static bool answers_a_get(const struct gin_lane* lane, const struct gin_message* reply) {
   if (reply->get.ticket < lane->done || reply->get.ticket >= lane->taken) return false;
   const struct gin_fate* fate = gin_fate_of(lane, reply->get.ticket);
-  return fate->is_get && fate->peer == reply->sender && fate->undone > 0;
+  return fate->peer == reply->sender && fate->unanswered > 0;
 }
 
 static bool check_signal(struct ccl_proxy* proxy, const struct gin_lane* lane, struct gin_landing* landing) {
@@ -40,7 +40,7 @@ static bool check_signal(struct ccl_proxy* proxy, const struct gin_lane* lane, s
                sender, (unsigned long long)put->signal_offset);
       return false;
     }
-    default: return refuse(proxy, &landing->header);
+    default: return gin_refuse(proxy, &landing->header);
   }
 }
 
@@ -65,7 +65,7 @@ static bool drop(struct ccl_proxy* proxy, struct gin_landing* landing) {
 bool gin_inbound_begin(struct ccl_proxy* proxy, struct gin_landing* landing) {
   const struct gin_message* header = &landing->header;
   if (proxy->comm->stopped) return false;
-  if (header->bytes > GIN_PIECE_BYTES || header->bytes > header->rest) return refuse(proxy, header);
+  if (header->bytes > GIN_PIECE_BYTES || header->bytes > header->rest) return gin_refuse(proxy, header);
   if (header->kind == GIN_GET) return begin_get(proxy, landing);
 
   struct gin_service* service = gin_service_find(proxy, header->dev_comm);
@@ -73,11 +73,11 @@ bool gin_inbound_begin(struct ccl_proxy* proxy, struct gin_landing* landing) {
   const bool is_inline = is_put && landing->data_bytes == 0 && !landing->offer && header->bytes <= CCL_GIN_INLINE_BYTES;
   if (header->dev_comm > proxy->last_service || (service && header->context >= service->lane_count - 1) ||
       (!is_inline && (landing->data_bytes != header->bytes || header->bytes == 0))) {
-    return refuse(proxy, header);
+    return gin_refuse(proxy, header);
   }
   struct gin_lane* lane = service ? &service->lanes[header->context] : &proxy->orphans;
   if (is_put && comes_too_late(proxy, lane, header)) return drop(proxy, landing);
-  if (is_put ? !check_signal(proxy, lane, landing) : !answers_a_get(lane, header) && !refuse(proxy, header))
+  if (is_put ? !check_signal(proxy, lane, landing) : !answers_a_get(lane, header) && !gin_refuse(proxy, header))
     return false;
 
   if (header->bytes > 0) {
@@ -86,6 +86,7 @@ bool gin_inbound_begin(struct ccl_proxy* proxy, struct gin_landing* landing) {
     landing->buffer = landing->target ? gin_staging_take(proxy->staging, GIN_INWARD, header->bytes) : NULL;
     if (!landing->buffer) return false;
   }
+  if (!is_put) gin_fate_of(lane, header->get.ticket)->unanswered--;
   gin_landing_start(proxy, lane, landing);
   return true;
 }

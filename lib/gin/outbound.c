@@ -81,6 +81,7 @@ static bool cut_piece(struct ccl_proxy* proxy, struct gin_lane* lane) {
   struct gin_fate* fate = gin_fate_of(lane, receipt.ticket);
   fate->undone += local != NULL;
   fate->undelivered++;
+  fate->unanswered += is_get;
   lane->cut_bytes += header.bytes;
   lane->cutting = !is_last;
   return true;
@@ -99,7 +100,7 @@ static bool take_letter(struct ccl_proxy* proxy, struct gin_lane* lane) {
     gin_arrival_announce(proxy, lane->service, &arrival);
     return true;
   }
-  *fate = (struct gin_fate){.counter = letter->counter, .peer = letter->peer, .is_get = letter->kind == CCL_GIN_GET};
+  *fate = (struct gin_fate){.counter = letter->counter, .peer = letter->peer};
   lane->cutting = true;
   lane->cut_bytes = 0;
 

@@ -130,15 +130,29 @@ static bool take(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gi
       make_busy(proxy, peer);
       break;
     case GIN_STOP:
-      if (data && bytes == sizeof(struct ccl_error)) {
-        gin_halt(proxy, ncclRemoteError, "%.*s", (int)sizeof proxy->comm->stop_cause.text - 1,
-                 (const char*)data + offsetof(struct ccl_error, text));
-      }
+      if (!data || bytes != sizeof(struct ccl_error)) return gin_refuse(proxy, header);
+      gin_halt(proxy, ncclRemoteError, "%.*s", (int)sizeof proxy->comm->stop_cause.text - 1,
+               (const char*)data + offsetof(struct ccl_error, text));
       break;
     case GIN_BYE_ANSWER: peer->knows_we_leave = true; break;
-    default: break;
+    case GIN_ACK: break;
+    default: return gin_refuse(proxy, header);
   }
   return false;
+}
+
+static void take_bundle(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gin_message* header,
+                        const char* data, size_t bytes) {
+  struct gin_message part;
+  if (!data || bytes == 0 || bytes % sizeof part != 0 || bytes > GIN_BUNDLE_MESSAGES * sizeof part) {
+    gin_refuse(proxy, header);
+    return;
+  }
+  for (size_t at = 0; at < bytes && !proxy->comm->stopped; at += sizeof part) {
+    memcpy(&part, data + at, sizeof part);
+    part.sender = header->sender;
+    take(proxy, peer, &part, NULL, 0, NULL);
+  }
 }
 
 static bool on_received(void* owner, const struct gin_message* header, const void* data, size_t bytes, void* offer) {
@@ -152,12 +166,7 @@ static bool on_received(void* owner, const struct gin_message* header, const voi
   if (!peer) return false;
   take_acknowledgement(proxy, peer, header->acknowledged);
   if (header->kind != GIN_BUNDLE) return take(proxy, peer, header, data, bytes, offer);
-  struct gin_message part;
-  for (size_t at = 0; data && at + sizeof part <= bytes; at += sizeof part) {
-    memcpy(&part, (const char*)data + at, sizeof part);
-    part.sender = header->sender;
-    take(proxy, peer, &part, NULL, 0, NULL);
-  }
+  take_bundle(proxy, peer, header, data, bytes);
   return false;
 }
 

@@ -37,9 +37,10 @@ STAILQ_HEAD(gin_landings, gin_landing);
 struct gin_fate {
   uint32_t undone;
   uint32_t undelivered;
+  /* The pieces of a get whose replies have not begun to land. */
+  uint32_t unanswered;
   uint32_t counter;
   int peer;
-  bool is_get;
 };
 
 /* One context of a devComm, in both directions. */
@@ -245,6 +246,9 @@ static inline struct gin_fate* gin_fate_of(const struct gin_lane* lane, uint64_t
 }
 
 /* inbound.c */
+
+/* Halts, and says that the message is malformed. Returns false. */
+bool gin_refuse(struct ccl_proxy* proxy, const struct gin_message* header);
 
 /* Takes the landing over, unless it has to wait for a buffer or has halted the communicator. */
 bool gin_inbound_begin(struct ccl_proxy* proxy, struct gin_landing* landing);
