@@ -55,13 +55,19 @@ static bool deliver(struct ccl_hub* hub, struct link* link) {
   if (link->rank != STRANGER) return ccl_roster_receive(&hub->roster, link->rank, header, &link->message.body);
 
   const struct ccl_hello* hello = &link->message.body.hello;
-  if (header->type != CCL_HELLO || header->length != sizeof *hello || !same_secret(&hello->secret, &hub->secret)) {
-    return false;
-  }
+  if (!same_secret(&hello->secret, &hub->secret)) return false;
   if (hub->roster.arrivals == 0) hub->closing_time = ccl_now_ms() + hello->timeout_ms;
   if (!ccl_roster_admit(&hub->roster, link->fd, hello)) return false;
   link->rank = hello->rank;
   return true;
+}
+
+/* Whether the header that has come deserves a wait for its body. */
+static bool is_plausible(const struct link* link) {
+  const struct ccl_header* header = &link->message.header;
+  if (header->magic != CCL_WIRE_MAGIC) return false;
+  if (link->rank == STRANGER) return header->type == CCL_HELLO && header->length == sizeof(struct ccl_hello);
+  return header->length <= sizeof link->message.body;
 }
 
 /* Reads what has come, up to the end of one message. Returns whether the connection goes on. */
@@ -70,7 +76,7 @@ static bool serve(struct ccl_hub* hub, struct link* link) {
   for (;;) {
     size_t wanted = sizeof *header;
     if (link->received >= sizeof *header) {
-      if (header->magic != CCL_WIRE_MAGIC || header->length > sizeof link->message.body) return false;
+      if (!is_plausible(link)) return false;
       wanted += header->length;
       if (link->received == wanted) break;
     }
@@ -104,9 +110,12 @@ static bool drop_stranger(struct ccl_hub* hub, int least) {
   return strangers >= least;
 }
 
-static void give_up(struct ccl_hub* hub, ncclResult_t result) {
-  const struct ccl_error cause = ccl_error_capture(result);
-  ccl_roster_stop(&hub->roster, &cause);
+/* Once every rank has come, whoever else calls is no loss. */
+static void stop_accepting(struct ccl_hub* hub) {
+  if (ccl_roster_awaits_ranks(&hub->roster)) {
+    const struct ccl_error cause = ccl_error_capture(ccl_fail_errno("the bootstrap cannot accept a rank's connection"));
+    ccl_roster_stop(&hub->roster, &cause);
+  }
   shutdown(hub->listener, SHUT_RDWR); /* Refuses those who are queued, and those to come. */
   hub->accepting = false;
   hub->closing_time = 0;
@@ -124,8 +133,7 @@ static void accept_one(struct ccl_hub* hub) {
   }
   ccl_close(&fd);
   const bool lasting = errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS;
-  if (lasting && !drop_stranger(hub, 1))
-    give_up(hub, ccl_fail_errno("the bootstrap cannot accept a rank's connection"));
+  if (lasting && !drop_stranger(hub, 1)) stop_accepting(hub);
 }
 
 static bool has_members(const struct ccl_hub* hub) {

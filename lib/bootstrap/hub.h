@@ -2,7 +2,7 @@
  * A hub: the thread that serves the members' connections. It sleeps while nothing happens.
  *
  * A connection is a stranger until it has sent a HELLO with the secret. Strangers are told nothing, cannot delay a
- * member, and are dropped oldest first when there are many.
+ * member, and are dropped at any other header, or oldest first when there are many.
  */
 #pragma once
 

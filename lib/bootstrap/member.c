@@ -167,7 +167,7 @@ static int follow_hub(struct ccl_bootstrap* member, int old_host, char* remainin
 static bool post_verdict(struct ccl_bootstrap* member, const struct ccl_header* header, char** body) {
   struct ccl_verdict* verdict = calloc(1, sizeof *verdict);
   if (!verdict) return false;
-  if (header->type == CCL_FAILED && !ccl_wire_error(*body, header->length, &verdict->error)) {
+  if (header->type == CCL_FAILED && !ccl_wire_failure(*body, header->length, &verdict->error)) {
     free(verdict);
     return false;
   }
@@ -198,7 +198,7 @@ static bool read_message(struct ccl_bootstrap* member, int* host) {
   struct ccl_error cause;
   if (good && (header.type == CCL_RECORDS || header.type == CCL_FAILED)) {
     good = post_verdict(member, &header, &body);
-  } else if (good && header.type == CCL_STOP && ccl_wire_error(body, header.length, &cause)) {
+  } else if (good && header.type == CCL_STOP && ccl_wire_failure(body, header.length, &cause)) {
     stop(member, &cause);
   } else if (good && header.type == CCL_LEFT) {
     good = note_left(member, body, header.length);

@@ -38,6 +38,13 @@ ncclResult_t ccl_roster_expect(struct ccl_roster* roster, int nranks, int timeou
   return ncclSuccess;
 }
 
+bool ccl_roster_awaits_ranks(const struct ccl_roster* roster) {
+  for (int rank = 0; rank < roster->nranks; rank++) {
+    if (roster->seats[rank].state == CCL_EXPECTED) return true;
+  }
+  return roster->nranks == 0;
+}
+
 /* Rank 0 hosts the hub, and may exit as soon as it hears: it hears last. */
 static void broadcast(const struct ccl_roster* roster, enum ccl_message_type type, const void* body, size_t length) {
   for (int rank = roster->nranks - 1; rank >= 0; rank--) {
@@ -174,7 +181,7 @@ bool ccl_roster_receive(struct ccl_roster* roster, int rank, const struct ccl_he
       return true;
     case CCL_FAILED:
     case CCL_STOP:
-      if (!ccl_wire_error(body, header->length, &error) || error.result == ncclSuccess) return false;
+      if (!ccl_wire_failure(body, header->length, &error)) return false;
       if (header->type == CCL_STOP) ccl_roster_stop(roster, &error);
       if (header->type == CCL_FAILED && current) fail_step(roster, error);
       return true;
@@ -188,6 +195,19 @@ bool ccl_roster_receive(struct ccl_roster* roster, int rank, const struct ccl_he
   }
 }
 
+enum { NAMED_RANKS = 16, ABSENT_BYTES = NAMED_RANKS * sizeof "4095," + sizeof " and 4080 more" };
+
+static void list_absent(const struct ccl_roster* roster, char* list) {
+  int named = 0;
+  size_t used = 0;
+  for (int rank = 0; rank < roster->nranks && named < NAMED_RANKS; rank++) {
+    if (roster->seats[rank].heard) continue;
+    used += (size_t)snprintf(list + used, ABSENT_BYTES - used, "%s%d", named++ ? ", " : "", rank);
+  }
+  const int rest = roster->nranks - roster->heard - named;
+  if (rest > 0) snprintf(list + used, ABSENT_BYTES - used, " and %d more", rest);
+}
+
 void ccl_roster_tick(struct ccl_roster* roster) {
   if (roster->heard == 0) return;
   const int64_t now = ccl_now_ms();
@@ -195,11 +215,8 @@ void ccl_roster_tick(struct ccl_roster* roster) {
   if (misnumbered && roster->deadline > now + DUPLICATE_GRACE_MS) roster->deadline = now + DUPLICATE_GRACE_MS;
   if (now < roster->deadline) return;
 
-  char absent[128] = "";
-  for (int rank = 0, used = 0; rank < roster->nranks && used < (int)sizeof absent; rank++) {
-    if (roster->seats[rank].heard) continue;
-    used += snprintf(absent + used, sizeof absent - (size_t)used, "%s%d", used ? ", " : "", rank);
-  }
+  char absent[ABSENT_BYTES] = "";
+  list_absent(roster, absent);
   const char* behind =
       "; an earlier collective call failed too, and a rank that skipped it is one call behind for good: have it make "
       "that call, or make a new communicator";

@@ -44,6 +44,9 @@ void ccl_roster_free(struct ccl_roster* roster);
 /* Makes room for the ranks. `remaining` is NULL for all of them, or a HANDOVER's body. */
 ncclResult_t ccl_roster_expect(struct ccl_roster* roster, int nranks, int timeout_ms, const char* remaining);
 
+/* Whether a rank is yet to connect. */
+bool ccl_roster_awaits_ranks(const struct ccl_roster* roster);
+
 /* Answers a HELLO whose secret is right. Returns whether the sender is now a member. */
 bool ccl_roster_admit(struct ccl_roster* roster, int fd, const struct ccl_hello* hello);
 

@@ -22,6 +22,12 @@ static uint64_t checksum_of(const struct invitation* invitation) {
   return ccl_hash(0, invitation, offsetof(struct invitation, checksum));
 }
 
+static bool is_intact(const struct invitation* invitation) {
+  const sa_family_t family = invitation->address.any.sa_family;
+  return invitation->magic == CCL_WIRE_MAGIC && invitation->checksum == checksum_of(invitation) &&
+         (family == AF_INET || family == AF_INET6);
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   if (!id) return ccl_fail_null("id");
   struct invitation invitation = {.magic = CCL_WIRE_MAGIC};
@@ -48,7 +54,7 @@ ncclResult_t ccl_bootstrap_meet(const ncclUniqueId* id, int rank, int nranks, co
                                 struct ccl_bootstrap** meeting) {
   struct invitation invitation;
   memcpy(&invitation, id->internal, sizeof invitation);
-  if (invitation.magic != CCL_WIRE_MAGIC || invitation.checksum != checksum_of(&invitation)) {
+  if (!is_intact(&invitation)) {
     return ccl_fail(ncclInvalidArgument,
                     "rank %d's unique id is damaged, or did not come from ccl's ncclGetUniqueId; pass on all %d bytes",
                     rank, NCCL_UNIQUE_ID_BYTES);

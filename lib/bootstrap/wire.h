@@ -66,3 +66,8 @@ struct ccl_error ccl_wire_abort(int rank);
 
 /* Whether a received body is a well-formed ccl_error. If so, copies it to `error`. */
 bool ccl_wire_error(const void* body, size_t length, struct ccl_error* error);
+
+/* The same for the body of a FAILED or a STOP, which is never a success. */
+static inline bool ccl_wire_failure(const void* body, size_t length, struct ccl_error* error) {
+  return ccl_wire_error(body, length, error) && error->result != ncclSuccess;
+}
