@@ -62,6 +62,14 @@ target_link_libraries(ccl_device_tests PRIVATE ccl_test_main)
 target_include_directories(ccl_device_tests PRIVATE ${PROJECT_SOURCE_DIR}/lib) # For the format of GIN's messages.
 ccl_target_kernel_sources(ccl_device_tests ${device_sources})
 
+# drivers/test_fuzz.py builds these, with clang. This target only tells clang-tidy how to read them.
+if(CCL_BACKEND STREQUAL cpu)
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
+  add_library(ccl_fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
+  target_include_directories(ccl_fuzz_sources PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+  target_link_libraries(ccl_fuzz_sources PRIVATE ccl_test_base)
+endif()
+
 # Ranks that share a GPU spin on each other, so each of their streams needs its own hardware queue.
 set(environment_cuda CUDA_DEVICE_MAX_CONNECTIONS=32)
 set(environment_hip GPU_MAX_HW_QUEUES=32)

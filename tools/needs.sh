@@ -150,7 +150,7 @@ need_to_test() {
   unless iproute2 has ip
   unless spin has spin
   unless ucx-utils has ucx_perftest
-  [[ $1 != cpu ]] || unless 'libclang-rt-dev|clang' has_clang_sanitizers
+  unless 'libclang-rt-dev|clang' has_clang_sanitizers # libFuzzer comes with them.
   install_optional
 }
 
