@@ -129,6 +129,9 @@ static ncclResult_t settle(struct ccl_bootstrap* child, const struct application
                            int count) {
   int nranks = 0;
   for (int i = 0; i < count; i++) {
+    if (all[i].parent_rank != i || (i == mine->parent_rank && all[i].color != mine->color)) {
+      return ccl_fail(ncclInternalError, "the bootstrap has passed on a malformed record of rank %d", i);
+    }
     if (all[i].color == mine->color) all[nranks++] = all[i];
   }
   qsort(all, (size_t)nranks, sizeof *all, by_key);

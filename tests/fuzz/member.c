@@ -125,6 +125,26 @@ static void seed_rank(int rank, int nranks, bool at_meeting) {
   seed_welcome();
 }
 
+/* Whether rank 0 of 2 gets its child, if the hub gives these as its own colour and as the other's rank. */
+static bool seed_split(int32_t color, int32_t other) {
+  /* As in step.c. */
+  const struct {
+    int32_t color, key, parent_rank;
+    union ccl_address address;
+    struct ccl_secret secret;
+  } applications[2] = {{.color = color, .address.v4.sin_family = AF_INET},
+                       {.color = color, .parent_rank = other, .address.v4.sin_family = AF_INET}};
+  seed_rank(0, 2, true);
+  seed_message(CCL_RECORDS, 0, applications, sizeof applications);
+  seed_message(CCL_RECORDS, 1, NULL, 0);
+  seed_message(CCL_RECORDS, 2, NULL, 0);
+  seed_hang_up();
+  seed_welcome();
+  seed_hang_up();
+  seed_run();
+  return outcome.has_split;
+}
+
 void fuzz_make_seeds(void) {
   const char records[MOST_RANKS * RECORD_BYTES] = "records";
   const struct ccl_error error = {ncclSystemError, "a mishap"};
@@ -157,19 +177,6 @@ void fuzz_make_seeds(void) {
   seed_run();
   CHECK(outcome.connections == 3 && strstr(outcome.stop.text, "rank 1 is lost"));
 
-  /* As in step.c. */
-  const struct {
-    int32_t color, key, parent_rank;
-    union ccl_address address;
-    struct ccl_secret secret;
-  } applications[2] = {{.address.v4.sin_family = AF_INET}, {.parent_rank = 1, .address.v4.sin_family = AF_INET}};
-  seed_rank(0, 2, true);
-  seed_message(CCL_RECORDS, 0, applications, sizeof applications);
-  seed_message(CCL_RECORDS, 1, NULL, 0);
-  seed_message(CCL_RECORDS, 2, NULL, 0);
-  seed_hang_up();
-  seed_welcome();
-  seed_hang_up();
-  seed_run();
-  CHECK(outcome.has_split);
+  CHECK(seed_split(0, 1));
+  CHECK(!seed_split(0, INT32_MIN) && !seed_split(1, 1));
 }
