@@ -26,7 +26,7 @@ TARGETS = {
     "member": (BOOTSTRAP, 4096, 30_000),
     "proxy": (PROXY, 1024, 20_000),
     "settings": (BOOTSTRAP, 80, 50_000),
-    "unique_id": (BOOTSTRAP, 131, 20_000),
+    "unique_id": (BOOTSTRAP, 130, 10_000),
 }
 
 

@@ -217,6 +217,8 @@ static void seed_valid_traffic(void) {
 
   const struct gin_message parts[] = {transfer(GIN_PUT, 0, SMALL, 3), arrival, transfer(GIN_GET, 1, ODD, ODD_BYTES)};
   seed_bundle(parts, sizeof parts);
+  seed_event(WAIT, 1);
+  seed_message(EAGER, (struct gin_message){.kind = GIN_ACK, .acknowledged = 1}, 0);
   CHECK(goes_on(3) && barrier_round() == 1 && rig.sent[GIN_REPLY] == 1);
 
   struct gin_message reply = transfer(GIN_REPLY, 0, LARGE, 16);
@@ -245,6 +247,14 @@ static void seed_valid_traffic(void) {
 
 static void seed_refusals(void) {
   seed_message(EAGER, transfer(GIN_PUT, 0, SMALL, SMALL_BYTES + 1), SMALL_BYTES + 1);
+  CHECK(stops("outside its window"));
+  struct gin_message odd = transfer(GIN_PUT, 0, SMALL, 8);
+  odd.put = (struct gin_put){.signal_kind = CCL_GIN_INDEXED_SIGNAL, .signal = SIGNALS, .increase = 1};
+  seed_bundle(&odd, sizeof odd);
+  CHECK(stops("names the signal 3"));
+  odd = transfer(GIN_GET, 0, SMALL, 8);
+  odd.offset = UINT64_MAX - 7;
+  seed_bundle(&odd, sizeof odd);
   CHECK(stops("outside its window"));
   seed_message(EAGER, transfer(GIN_PUT, GIN_CREDITS, SMALL, 1), 0);
   CHECK(stops("out of turn"));

@@ -44,7 +44,8 @@ void network_reset(void) {
     free(socket->incoming.data);
     free(socket->sent.data);
   }
-  memset(&network, 0, sizeof network);
+  memset(network.sockets, 0, (size_t)network.count * sizeof network.sockets[0]);
+  network.count = 0;
 }
 
 int __wrap_socket(int family, int type, int protocol) {

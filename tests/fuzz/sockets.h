@@ -39,5 +39,5 @@ extern const char* const interface_names[INTERFACES];
 /* A connection that waits to be accepted; or NULL if there are too many. */
 struct fake_socket* network_call(void);
 
-/* Checks that the library has closed every descriptor, and clears `network`. */
+/* Checks that the library has closed every descriptor, and forgets the sockets. */
 void network_reset(void);

@@ -273,18 +273,23 @@ TEST("strangers at every rank's port stop no job, and do not hinder the hand-ove
   for (int i = 0; i < CROWD; i++) NEED(EXPECT(is_dropped_unanswered(strangers[i])));
 }
 
-TEST("a stranger stops no job whose process has no descriptor left") {
-  ncclComm_t comm;
-  struct door door;
-  NEED(open_job(&comm, 1, &door));
-  const int stranger = new_socket();
+/* For a hub with one member. */
+static void knock_without_descriptors(const struct door* door) {
+  const int fd = new_socket();
   struct rlimit usual;
   getrlimit(RLIMIT_NOFILE, &usual);
   /* The standard streams hold the first three descriptors, and poll takes no more entries than this limit. */
   EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max}), 0);
-  (void)knock(stranger, &door); /* The hub may hang up before this returns. */
-  EXPECT(is_dropped_unanswered(stranger));
+  (void)knock(fd, door); /* The hub may hang up before this returns. */
+  EXPECT(is_dropped_unanswered(fd));
   setrlimit(RLIMIT_NOFILE, &usual);
+}
+
+TEST("a stranger stops no job whose process has no descriptor left") {
+  ncclComm_t comm;
+  struct door door;
+  NEED(open_job(&comm, 1, &door));
+  knock_without_descriptors(&door);
   use_and_end_job(&comm, 1);
   close(door.copy);
 }
@@ -341,18 +346,36 @@ static int library_version(void) {
   return words ? (int)strtol(words + strlen("id version "), NULL, 10) : 0;
 }
 
-TEST("a rank that announces too long a message is dropped at once, and the others are told") {
+/* Opens a meeting, and joins it as rank 1 of 2. Gives the connection, or -1. */
+static int join_by_hand(ncclUniqueId* id, struct door* door) {
   const int version = library_version();
+  if (!open_meeting(id, door)) return -1;
+  struct hello hello = hello_for(id);
+  hello.version = version;
+  const int fd = intrude(door, &hello, sizeof hello);
+  struct answer answer;
+  return EXPECT(is_answered(fd, &answer) && answer.result == ncclSuccess) ? fd : -1;
+}
+
+TEST("a hub that has no descriptor for a missing rank tells the others why") {
+  ncclUniqueId id;
+  struct door door;
+  const int fd = join_by_hand(&id, &door);
+  NEED(fd >= 0);
+  knock_without_descriptors(&door);
+  struct answer answer;
+  EXPECT(is_answered(fd, &answer) && answer.type == STOP && strstr(answer.text, "raise ulimit -n"));
+  close(fd);
+  close(door.copy);
+}
+
+TEST("a rank that announces too long a message is dropped at once, and the others are told") {
   const uint32_t lengths[] = {LONGEST_BODY + 1, UINT32_MAX};
   for (size_t i = 0; i < sizeof lengths / sizeof lengths[0]; i++) {
     ncclUniqueId id;
     struct door door;
-    NEED(open_meeting(&id, &door));
-    struct hello hello = hello_for(&id);
-    hello.version = version;
-    const int fd = intrude(&door, &hello, sizeof hello);
-    struct answer answer;
-    NEED(EXPECT(is_answered(fd, &answer) && answer.result == ncclSuccess));
+    const int fd = join_by_hand(&id, &door);
+    NEED(fd >= 0);
     EXPECT_EQ(send(fd, (uint32_t[]){MAGIC, RECORD, 0, lengths[i]}, HEADER_BYTES, MSG_NOSIGNAL), HEADER_BYTES);
     NEED(EXPECT(is_dropped_unanswered(fd)));
     ncclComm_t comm;
