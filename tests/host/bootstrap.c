@@ -16,7 +16,7 @@
 #include "host/threads.h"
 #include "support/shim.h"
 
-enum { MAX_FD = 1024, WATCHDOG_S = 60, CROWD = 1000, KEPT_STRANGERS = 64, HUB_CAP_BYTES = 128 << 10 };
+enum { MAX_FD = 1024, MOST_RANKS = 8, WATCHDOG_S = 60, CROWD = 1000, KEPT_STRANGERS = 64, HUB_CAP_BYTES = 128 << 10 };
 
 /* The wire format, stated a second time. */
 enum { MAGIC = 0x316c6363, HELLO = 1, RECORD = 3, STOP = 6, HEADER_BYTES = 16, LONGEST_BODY = 544 };
@@ -116,15 +116,16 @@ static bool start_job(ncclComm_t* comms, int nranks, const ncclUniqueId* id) {
 
 /* A split takes several steps at the communicator's hub. */
 static void use_and_end_job(ncclComm_t* comms, int nranks) {
-  ncclComm_t none;
+  ncclComm_t none[MOST_RANKS];
   ncclGroupStart();
-  for (int rank = 0; rank < nranks; rank++) EXPECT_OK(ncclCommSplit(comms[rank], NCCL_SPLIT_NOCOLOR, 0, &none, NULL));
+  for (int rank = 0; rank < nranks; rank++)
+    EXPECT_OK(ncclCommSplit(comms[rank], NCCL_SPLIT_NOCOLOR, 0, &none[rank], NULL));
   EXPECT_OK(ncclGroupEnd());
   for (int rank = 0; rank < nranks; rank++) EXPECT_OK(ncclCommDestroy(comms[rank]));
 }
 
 static void expect_job_runs(const ncclUniqueId* id, int nranks) {
-  ncclComm_t comms[8];
+  ncclComm_t comms[MOST_RANKS];
   NEED(start_job(comms, nranks, id));
   use_and_end_job(comms, nranks);
 }
@@ -240,7 +241,7 @@ TEST("a job starts while strangers keep coming") {
   pthread_t thread;
   NEED(open_meeting(&id, &flood.door) && EXPECT_EQ(pthread_create(&thread, NULL, flood_door, &flood), 0));
   while (flood.knocks <= KEPT_STRANGERS) usleep(100);
-  expect_job_runs(&id, 8);
+  expect_job_runs(&id, MOST_RANKS);
   flood.is_over = true;
   pthread_join(thread, NULL);
   close(flood.door.copy);
