@@ -211,19 +211,27 @@ static bool read_message(struct ccl_bootstrap* member, int* host) {
   return good;
 }
 
+/* Why the connection to the hub on rank `host` has ended, given errno. */
+static struct ccl_error explain_end(const struct ccl_bootstrap* member, int host) {
+  if (errno == ENOMEM) {
+    return ccl_error_make(ncclSystemError, "rank %d is out of host memory for the bootstrap's messages",
+                          member->self.rank);
+  }
+  if (member->addresses) return ccl_wire_death(host);
+  return ccl_error_make(ncclRemoteError, "the process that made the unique id ended before all ranks had joined");
+}
+
 static void* run_reader(void* argument) {
   struct ccl_bootstrap* member = argument;
   int host = 0;
-  while (host >= 0 && read_message(member, &host)) {
-  }
-  if (host >= 0 && !is_leaving(member)) {
-    const struct ccl_error cause =
-        member->addresses
-            ? ccl_wire_death(host)
-            : ccl_error_make(ncclRemoteError, "the process that made the unique id ended before all ranks had joined");
-    stop(member, &cause);
-  }
+  do {
+    errno = 0;
+  } while (read_message(member, &host) && host >= 0);
+  const struct ccl_error cause = explain_end(member, host);
+  const bool is_loss = host >= 0 && !is_leaving(member);
+  /* First, so that a caller who hears of the stop cannot say goodbye: the others would take that for a clean end. */
   adopt(member, -1);
+  if (is_loss) stop(member, &cause);
   pthread_mutex_lock(&member->lock);
   member->reader_done = true;
   pthread_cond_broadcast(&member->changed);

@@ -1,12 +1,11 @@
 """Each call that the library makes fails in turn, on one of two ranks. programs/faults.c judges hangs, leaks and data."""
 
+import re
 from collections import namedtuple
 
 import pytest
 
 Cycle = namedtuple("Cycle", "number struck step error peer_error")
-# What the C library, the CPU runtime and ccl call the errors that are injected.
-CAUSES = ("out of host memory", "out of memory", "Cannot allocate memory", "Resource temporarily unavailable")
 
 
 @pytest.fixture
@@ -44,6 +43,10 @@ def test_whichever_call_fails_no_rank_hangs_or_leaks(cycles, mode, victim, team_
     assert sample in {cycle.struck for cycle in failed}
     assert {"init", "register"} <= {cycle.step for cycle in failed}
     assert [cycle for cycle in failed if cycle.step != "init" and "in vain" in cycle.peer_error] == []
+    if mode == "allocations":
+        # A hub that has no memory for a connection refuses it.
+        causes = re.compile("out of (host )?memory|cannot join", re.IGNORECASE)
+        assert [cycle for cycle in failed if not causes.search(cycle.error + cycle.peer_error)] == []
 
 
 @pytest.mark.parametrize(("victim", "team_size"), [(0, 2), (1, 1)])
