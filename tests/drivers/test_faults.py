@@ -1,4 +1,4 @@
-"""Each call that the library makes fails in turn, on one of two ranks. programs/faults.c judges hangs, leaks and data."""
+"""Each call of the library fails in turn, on one of two ranks. programs/faults.c judges hangs, leaks and data."""
 
 import re
 from collections import namedtuple
