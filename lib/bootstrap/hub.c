@@ -147,7 +147,7 @@ static bool has_members(const struct ccl_hub* hub) {
 static int time_to_sleep(const struct ccl_hub* hub) {
   const struct ccl_roster* roster = &hub->roster;
   const int64_t now = ccl_now_ms();
-  int64_t until = roster->deadline;
+  int64_t until = roster->deadline < roster->next_beat ? roster->deadline : roster->next_beat;
   if (hub->host < 0 && !has_members(hub)) {
     const bool all_came = roster->most_expected > 0 && roster->arrivals >= roster->most_expected;
     if (all_came || now >= hub->closing_time) return -2;

@@ -1,5 +1,5 @@
 /*
- * A hub: the thread that serves the members' connections. It sleeps while nothing happens.
+ * A hub: the thread that serves the members' connections. It sleeps between their messages and its beats.
  *
  * A connection is a stranger until it has sent a HELLO with the secret. Strangers are told nothing, cannot delay a
  * member, and are dropped at any other header, or oldest first when there are many.

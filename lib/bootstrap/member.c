@@ -11,8 +11,7 @@ enum {
   /* A hub that is crowded by strangers may drop a member before its HELLO. */
   DIAL_ATTEMPTS = 8,
   /* How long a leaving rank waits for the hub to take its last words. */
-  FAREWELL_MS = 1000,
-  TICK_MS = 250
+  FAREWELL_MS = 1000
 };
 
 ncclResult_t ccl_member_new(int rank, int nranks, const struct ccl_bootstrap_owner* owner,
@@ -47,9 +46,8 @@ static void say_farewell(const struct ccl_bootstrap* member, int fd) {
 }
 
 /* Gives a connection and the hub's answer; or -1 and errno. */
-static int dial(const struct ccl_bootstrap* member, const union ccl_address* address, const atomic_bool* cancel,
+static int dial(const struct ccl_bootstrap* member, const union ccl_address* address, struct ccl_patience patience,
                 struct ccl_error* answer) {
-  const struct ccl_patience patience = {ccl_now_ms() + member->self.timeout_ms, cancel};
   for (int attempt = 0; attempt < DIAL_ATTEMPTS; attempt++) {
     int fd = ccl_connect(address, patience);
     if (fd < 0) return -1;
@@ -153,7 +151,13 @@ static int follow_hub(struct ccl_bootstrap* member, int old_host, char* remainin
       break;
     }
     struct ccl_error answer;
-    int fd = dial(member, &member->addresses[heir], &member->cancel, &answer);
+    const int silence_ms = ccl_silence_ms(member->self.timeout_ms);
+    int fd = dial(member, &member->addresses[heir], (struct ccl_patience){ccl_now_ms() + silence_ms, &member->cancel},
+                  &answer);
+    if (fd < 0 && errno == ETIMEDOUT) {
+      answer = ccl_wire_silence(heir, silence_ms);
+      stop(member, &answer);
+    }
     if (fd >= 0 && answer.result == ncclSuccess) {
       adopt(member, fd);
       return heir;
@@ -182,19 +186,33 @@ static bool post_verdict(struct ccl_bootstrap* member, const struct ccl_header* 
   return true;
 }
 
+/* Waits for a message, and keeps the pulse going. It counts ticks, and so not the time for which it is suspended. */
+static bool await_message(struct ccl_bootstrap* member) {
+  for (int64_t silent_ms = 0; silent_ms < ccl_silence_ms(member->self.timeout_ms);) {
+    if (ccl_now_ms() >= member->next_pulse) {
+      member->next_pulse = ccl_now_ms() + ccl_pulse_ms(member->self.timeout_ms);
+      send_aside(member, CCL_PULSE, NULL, 0);
+    }
+    if (member->owner.on_tick) member->owner.on_tick(member->owner.context);
+    const int ready = poll(&(struct pollfd){.fd = member->fd, .events = POLLIN}, 1, CCL_TICK_MS);
+    if (ready > 0 || (ready < 0 && errno != EINTR)) return ready > 0;
+    if (ready == 0) silent_ms += CCL_TICK_MS;
+  }
+  errno = ETIMEDOUT;
+  return false;
+}
+
 /* Reads and acts on one message. Returns false if the connection has ended or the message is malformed. */
 static bool read_message(struct ccl_bootstrap* member, int* host) {
-  const struct ccl_patience forever = {INT64_MAX, NULL};
-  while (member->owner.on_tick && poll(&(struct pollfd){.fd = member->fd, .events = POLLIN}, 1, TICK_MS) == 0) {
-    member->owner.on_tick(member->owner.context);
-  }
+  if (!await_message(member)) return false;
+  const struct ccl_patience patience = {ccl_now_ms() + ccl_silence_ms(member->self.timeout_ms), NULL};
   struct ccl_header header;
-  if (!ccl_receive_all(member->fd, &header, sizeof header, forever) || header.magic != CCL_WIRE_MAGIC ||
+  if (!ccl_receive_all(member->fd, &header, sizeof header, patience) || header.magic != CCL_WIRE_MAGIC ||
       header.length > (size_t)member->self.nranks * CCL_MAX_RECORD_BYTES) {
     return false;
   }
   char* body = malloc((size_t)header.length + 1);
-  bool good = body && ccl_receive_all(member->fd, body, header.length, forever);
+  bool good = body && ccl_receive_all(member->fd, body, header.length, patience);
   struct ccl_error cause;
   if (good && (header.type == CCL_RECORDS || header.type == CCL_FAILED)) {
     good = post_verdict(member, &header, &body);
@@ -204,7 +222,7 @@ static bool read_message(struct ccl_bootstrap* member, int* host) {
     good = note_left(member, body, header.length);
   } else if (good && header.type == CCL_HANDOVER && member->addresses && header.length == (size_t)member->self.nranks) {
     *host = follow_hub(member, *host, body);
-  } else {
+  } else if (header.type != CCL_PULSE) {
     good = false;
   }
   free(body);
@@ -217,13 +235,19 @@ static struct ccl_error explain_end(const struct ccl_bootstrap* member, int host
     return ccl_error_make(ncclSystemError, "rank %d is out of host memory for the bootstrap's messages",
                           member->self.rank);
   }
-  if (member->addresses) return ccl_wire_death(host);
+  const int silence_ms = ccl_silence_ms(member->self.timeout_ms);
+  if (member->addresses) return errno == ETIMEDOUT ? ccl_wire_silence(host, silence_ms) : ccl_wire_death(host);
+  if (errno == ETIMEDOUT) {
+    return ccl_error_make(ncclTimeout, "the process that made the unique id was silent for %d ms (CCL_TIMEOUT_MS)",
+                          silence_ms);
+  }
   return ccl_error_make(ncclRemoteError, "the process that made the unique id ended before all ranks had joined");
 }
 
 static void* run_reader(void* argument) {
   struct ccl_bootstrap* member = argument;
   int host = 0;
+  member->next_pulse = ccl_now_ms() + ccl_pulse_ms(member->self.timeout_ms);
   do {
     errno = 0;
   } while (read_message(member, &host) && host >= 0);
@@ -241,7 +265,8 @@ static void* run_reader(void* argument) {
 
 ncclResult_t ccl_member_connect(struct ccl_bootstrap* member, const union ccl_address* address) {
   struct ccl_error answer;
-  int fd = dial(member, address, member->owner.aborting, &answer);
+  const struct ccl_patience patience = {ccl_now_ms() + member->self.timeout_ms, member->owner.aborting};
+  int fd = dial(member, address, patience, &answer);
   if (fd < 0) {
     const bool turned_away = errno == ECONNREFUSED || errno == ECONNRESET;
     return ccl_fail_errno("rank %d cannot join at %s%s", member->self.rank, ccl_address_format(address).text,

@@ -31,6 +31,9 @@ struct ccl_bootstrap {
   /* The ranks that the hub has said are gone. */
   atomic_bool has_left[CCL_MAX_RANKS];
 
+  /* Only the reader uses this. */
+  int64_t next_pulse;
+
   /* Only the thread that makes the collective calls uses these two. */
   uint32_t step;
   bool foresaw;

@@ -10,7 +10,7 @@
 enum { DUPLICATE_GRACE_MS = 3000 };
 
 void ccl_roster_init(struct ccl_roster* roster) {
-  *roster = (struct ccl_roster){.departed = -1, .duplicate = -1, .deadline = INT64_MAX};
+  *roster = (struct ccl_roster){.departed = -1, .next_beat = INT64_MAX, .duplicate = -1, .deadline = INT64_MAX};
 }
 
 void ccl_roster_free(struct ccl_roster* roster) {
@@ -35,6 +35,7 @@ ncclResult_t ccl_roster_expect(struct ccl_roster* roster, int nranks, int timeou
   roster->records = records;
   roster->nranks = nranks;
   roster->timeout_ms = timeout_ms;
+  roster->next_beat = ccl_now_ms() + ccl_pulse_ms(timeout_ms);
   return ncclSuccess;
 }
 
@@ -127,7 +128,10 @@ bool ccl_roster_admit(struct ccl_roster* roster, int fd, const struct ccl_hello*
   ccl_wire_send(fd, CCL_WELCOME, 0, &answer, sizeof answer);
   if (answer.result != ncclSuccess) return false;
 
-  roster->seats[hello->rank] = (struct ccl_seat){.state = CCL_PRESENT, .fd = fd};
+  /* A member paces its pulses by its own timeout. */
+  const int timeout_ms = hello->timeout_ms > roster->timeout_ms ? hello->timeout_ms : roster->timeout_ms;
+  roster->seats[hello->rank] =
+      (struct ccl_seat){.state = CCL_PRESENT, .fd = fd, .silence_ms = ccl_silence_ms(timeout_ms)};
   if (roster->failure.result != ncclSuccess) {
     ccl_wire_send(fd, CCL_FAILED, roster->failed_step, &roster->failure, sizeof roster->failure);
   }
@@ -174,7 +178,9 @@ bool ccl_roster_receive(struct ccl_roster* roster, int rank, const struct ccl_he
   /* What belongs to a step that has failed already is dropped. */
   const bool current = header->step == roster->step && !roster->seats[rank].heard;
   struct ccl_error error;
+  roster->seats[rank].silent_ms = 0;
   switch (header->type) {
+    case CCL_PULSE: ccl_wire_send(roster->seats[rank].fd, CCL_PULSE, 0, NULL, 0); return true;
     case CCL_RECORD:
       if (header->length < CCL_CALL_NAME_BYTES) return false;
       if (current) take_record(roster, rank, body, header->length - CCL_CALL_NAME_BYTES);
@@ -208,9 +214,7 @@ static void list_absent(const struct ccl_roster* roster, char* list) {
   if (rest > 0) snprintf(list + used, ABSENT_BYTES - used, " and %d more", rest);
 }
 
-void ccl_roster_tick(struct ccl_roster* roster) {
-  if (roster->heard == 0) return;
-  const int64_t now = ccl_now_ms();
+static void time_step(struct ccl_roster* roster, int64_t now) {
   const bool misnumbered = roster->step == 0 && roster->duplicate >= 0 && roster->arrivals >= roster->nranks;
   if (misnumbered && roster->deadline > now + DUPLICATE_GRACE_MS) roster->deadline = now + DUPLICATE_GRACE_MS;
   if (now < roster->deadline) return;
@@ -230,6 +234,29 @@ void ccl_roster_tick(struct ccl_roster* roster) {
               ccl_error_make(ncclTimeout, "%s waited %d ms (CCL_TIMEOUT_MS) in vain for rank%s %s%s", roster->call,
                              roster->timeout_ms, plural, absent, roster->failure.result == ncclSuccess ? "" : behind));
   }
+}
+
+/* A beat that comes late counts once. The silent member is told too, in case it wakes. */
+static void beat(struct ccl_roster* roster, int64_t now) {
+  const int beat_ms = ccl_pulse_ms(roster->timeout_ms);
+  roster->next_beat = now + beat_ms;
+  for (int rank = 0; rank < roster->nranks; rank++) {
+    struct ccl_seat* seat = &roster->seats[rank];
+    if (seat->state != CCL_PRESENT) continue;
+    if (seat->silent_ms >= seat->silence_ms) {
+      const struct ccl_error silence = ccl_wire_silence(rank, seat->silence_ms);
+      ccl_roster_stop(roster, &silence);
+      seat->state = CCL_GONE;
+      shutdown(seat->fd, SHUT_RDWR);
+    }
+    seat->silent_ms += beat_ms;
+  }
+}
+
+void ccl_roster_tick(struct ccl_roster* roster) {
+  const int64_t now = ccl_now_ms();
+  if (roster->heard > 0) time_step(roster, now);
+  if (now >= roster->next_beat) beat(roster, now);
 }
 
 void ccl_roster_hand_over(struct ccl_roster* roster, int own_rank) {

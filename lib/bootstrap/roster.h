@@ -8,6 +8,9 @@ struct ccl_seat {
   int fd;
   /* Whether the member has contributed to the open step. */
   bool heard;
+  /* For how long it has said nothing, in whole beats, and for how long it may. */
+  int64_t silent_ms;
+  int silence_ms;
 };
 
 struct ccl_roster {
@@ -17,6 +20,8 @@ struct ccl_roster {
   struct ccl_seat* seats;
   /* The lowest rank that has left, or -1. */
   int departed;
+  /* When to count the members' silence next. */
+  int64_t next_beat;
 
   /* The step to be decided next. Only one is ever open, since no member runs ahead of an undecided step. */
   uint32_t step;
@@ -58,7 +63,7 @@ void ccl_roster_lose(struct ccl_roster* roster, int rank);
 
 void ccl_roster_stop(struct ccl_roster* roster, const struct ccl_error* cause);
 
-/* Fails the open step if its deadline has passed. */
+/* Fails the open step if its deadline has passed, and stops the communicator if a member has been silent too long. */
 void ccl_roster_tick(struct ccl_roster* roster);
 
 void ccl_roster_hand_over(struct ccl_roster* roster, int own_rank);

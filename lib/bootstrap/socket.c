@@ -142,25 +142,10 @@ void ccl_close(int* fd) {
   errno = cause;
 }
 
-static bool set_option(int fd, int level, int name, int value) {
-  return setsockopt(fd, level, name, &value, sizeof value) == 0;
-}
-
-/* A link that is cut says nothing, so the kernel probes it. A peer's kernel answers even for a rank in a debugger. */
-static bool watch_link(int fd) {
-  enum { SHORTEST_MS = 2000, LONGEST_GAP_S = 60 };
-  int timeout_ms;
-  ccl_setting_value(CCL_SETTING_TIMEOUT_MS, &timeout_ms);
-  if (timeout_ms < SHORTEST_MS) timeout_ms = SHORTEST_MS;
-  const int gap_s = timeout_ms / SHORTEST_MS < LONGEST_GAP_S ? timeout_ms / SHORTEST_MS : LONGEST_GAP_S;
-  return set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) && set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, gap_s) &&
-         set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, gap_s) && set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_ms);
-}
-
-/* Accepted sockets inherit the options. */
+/* Accepted sockets inherit the option. */
 static int open_socket(const union ccl_address* address) {
   int fd = make_ours(address->any.sa_family, -1);
-  if (fd >= 0 && !(set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) && watch_link(fd))) ccl_close(&fd);
+  if (fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0) ccl_close(&fd);
   return fd;
 }
 
@@ -180,7 +165,7 @@ static bool await(int fd, short events, struct ccl_patience patience) {
   enum { SLICE_MS = 20 };
   struct pollfd watched = {.fd = fd, .events = events};
   for (;;) {
-    const int ready = poll(&watched, 1, patience.deadline == INT64_MAX ? -1 : SLICE_MS);
+    const int ready = poll(&watched, 1, SLICE_MS);
     if (ready > 0) return true;
     if (ready < 0 && errno != EINTR) return false;
     const bool cancelled = patience.cancel && *patience.cancel;

@@ -17,7 +17,7 @@ struct ccl_address_text {
 };
 
 struct ccl_patience {
-  /* On ccl_now_ms's clock. INT64_MAX waits, using no CPU, until the socket is shut down. */
+  /* On ccl_now_ms's clock. */
   int64_t deadline;
   /* NULL, or a flag that ends the wait early. */
   const atomic_bool* cancel;

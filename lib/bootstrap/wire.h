@@ -4,6 +4,9 @@
  * A collective step is a RECORD or a FAILED from every member, which the hub answers with RECORDS or FAILED. The first
  * FAILED decides a step at once, so a member that fails need not wait for the answer.
  *
+ * Members send pulses, which the hub returns, so that each learns when the other has fallen silent. Neither counts the
+ * time for which it did not run itself: a job that is suspended as a whole goes on afterwards.
+ *
  * The header and ccl_hello never change, so that any two versions can tell each other that they differ.
  */
 #pragma once
@@ -14,11 +17,13 @@
 enum {
   CCL_WIRE_MAGIC = 0x316c6363,
   /* Rises with any change to the messages, to the records of a set-up call, or to what peers keep in shared memory. */
-  CCL_WIRE_VERSION = 3,
+  CCL_WIRE_VERSION = 4,
   CCL_MAX_RECORD_BYTES = 512,
   CCL_CALL_NAME_BYTES = 32,
   /* How long a full socket may refuse a message. Members and hubs read all the time. */
-  CCL_SEND_PATIENCE_MS = 10000
+  CCL_SEND_PATIENCE_MS = 10000,
+  /* How often a member's reader wakes. */
+  CCL_TICK_MS = 250
 };
 
 enum ccl_message_type {
@@ -30,7 +35,8 @@ enum ccl_message_type {
   CCL_STOP,      /* Either way: struct ccl_error. The communicator is stopped. */
   CCL_BYE,       /* To the hub, last. A connection that ends without it is a death. */
   CCL_HANDOVER,  /* From the hub, last: a byte for each rank, 1 if it remains. The highest of those is the next hub. */
-  CCL_LEFT       /* To the hub: an int32_t rank. The hub sends it back if that rank has said BYE. */
+  CCL_LEFT,      /* To the hub: an int32_t rank. The hub sends it back if that rank has said BYE. */
+  CCL_PULSE      /* Either way, with no body. */
 };
 
 struct ccl_header {
@@ -60,9 +66,14 @@ struct ccl_record {
 /* Sends one message. A failure needs no handling: the connection is shut down, and its reader finds it ended. */
 void ccl_wire_send(int fd, enum ccl_message_type type, uint32_t step, const void* body, size_t length);
 
-/* The news that `rank` has died, and that it has aborted. */
+/* For a CCL_TIMEOUT_MS: how long a connection may be silent, and the time between its pulses. */
+static inline int ccl_silence_ms(int timeout_ms) { return timeout_ms > 8 * CCL_TICK_MS ? timeout_ms : 8 * CCL_TICK_MS; }
+static inline int ccl_pulse_ms(int timeout_ms) { return timeout_ms / 32 > CCL_TICK_MS ? timeout_ms / 32 : CCL_TICK_MS; }
+
+/* The news that `rank` has died, that it has aborted, and that it has been silent for `ms`. */
 struct ccl_error ccl_wire_death(int rank);
 struct ccl_error ccl_wire_abort(int rank);
+struct ccl_error ccl_wire_silence(int rank, int ms);
 
 /* Whether a received body is a well-formed ccl_error. If so, copies it to `error`. */
 bool ccl_wire_error(const void* body, size_t length, struct ccl_error* error);

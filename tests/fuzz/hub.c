@@ -37,7 +37,7 @@ static struct scene {
 
 /* What the callers got, one after another; and how many messages of each type that was. */
 static struct bytes transcript;
-static int heard[CCL_LEFT + 1];
+static int heard[CCL_PULSE + 1];
 
 static struct fake_socket* join(struct ccl_hello hello) {
   struct fake_socket* socket = scene.calls[scene.call_count++] = network_call();
@@ -127,6 +127,7 @@ static void check_answers(struct input answers) {
         break;
       case CCL_RECORDS: CHECK(body.left <= (size_t)scene.call_count * CCL_MAX_RECORD_BYTES); break;
       case CCL_LEFT: CHECK(body.left == sizeof(int32_t)); break;
+      case CCL_PULSE: CHECK(body.left == 0); break;
       default: CHECK(header.type == CCL_HANDOVER && answers.left == 0);
     }
     heard[header.type]++;
@@ -233,5 +234,18 @@ void fuzz_make_seeds(void) {
     seed_event(HANG_UP, 1, NULL, 0);
     seed_run();
     CHECK(was_said("has joined with this unique id before") && was_said("rank 1 is lost"));
+
+    /* However long each wait is, it counts as one beat. */
+    const int beats = TIMEOUT_MS / ccl_pulse_ms(TIMEOUT_MS);
+    for (int waits = beats; waits <= beats + 1; waits++) {
+      seed_pair(is_meeting);
+      for (int i = 0; i < waits; i++) {
+        seed_message(0, CCL_PULSE, 0, NULL, 0);
+        seed_event(WAIT, 255, NULL, 0);
+      }
+      seed_message(0, CCL_BYE, 0, NULL, 0);
+      seed_run();
+      CHECK(heard[CCL_PULSE] == waits && was_said("rank 1 is lost: it was silent for 5000 ms") == (waits > beats));
+    }
   }
 }

@@ -150,6 +150,7 @@ void fuzz_make_seeds(void) {
   const struct ccl_error error = {ncclSystemError, "a mishap"};
   seed_rank(1, MOST_RANKS, false);
   seed_message(CCL_RECORDS, 0, records, sizeof records);
+  seed_message(CCL_PULSE, 0, NULL, 0);
   seed_message(CCL_FAILED, 1, &error, sizeof error);
   seed_message(CCL_RECORDS, 2, records, sizeof records);
   seed_message(CCL_LEFT, 0, &(int32_t){0}, sizeof(int32_t));

@@ -1,7 +1,8 @@
 // One of three ranks meets its fate while the others wait for it:  mishaps PHASE FATE VICTIM RANK 3 ID_FILE
-// The two survivors print their error, and then sum in a communicator of their own.
+// FATE is kill, abort, freeze, or nap, which aborts a second after a SIGCONT. The two survivors print their error, and
+// then sum in a communicator of their own.
+#include <chrono>
 #include <csignal>
-#include <map>
 
 #include "../../../examples/launch.hpp"
 
@@ -45,10 +46,21 @@ ncclResult_t sum(const Things& self) {
   return ncclAllReduce(self.words, self.words, kCount, ncclInt, ncclSum, self.comm, self.stream);
 }
 
+/// All processes share this clock.
+void note_time() {
+  const std::chrono::duration<double, std::milli> now = std::chrono::steady_clock::now().time_since_epoch();
+  std::printf("time %.3f\n", now.count());
+}
+
 /// Late enough for the others to be waiting, as a rule.
 [[noreturn]] void meet_fate(const Things& self) {
   usleep(200000);
-  if (fate == "abort") check(ncclCommAbort(self.comm));
+  note_time();
+  if (fate == "nap") {
+    std::raise(SIGSTOP);
+    sleep(1);
+  }
+  if (fate == "abort" || fate == "nap") check(ncclCommAbort(self.comm));
   std::raise(fate == "kill" ? SIGKILL : SIGSTOP);  // After an abort it stays, so that only the abort can be the cause.
   std::_Exit(1);
 }
@@ -113,10 +125,13 @@ bool go_on(Things& self, int rank) {
 
 bool survive(ncclUniqueId id, int rank, int ranks) {
   Things self;
-  check(hipSetDevice(rank));
+  int devices = 0;
+  check(hipGetDeviceCount(&devices));
+  check(hipSetDevice(rank % devices));
   check(hipStreamCreateWithFlags(&self.stream, hipStreamNonBlocking));
   check(ncclMemAlloc(reinterpret_cast<void**>(&self.words), kCount * sizeof(int)));
   const ncclResult_t result = live(self, id, rank, ranks);
+  note_time();
   std::printf("error %d: %s\n", result, ncclGetLastError(self.comm));
 
   // An abort tells the other survivor too, and must not get ahead of that one's own error.
