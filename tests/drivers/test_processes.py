@@ -24,6 +24,12 @@ def test_sums_are_exact_in_every_kind_of_memory(scenario, ranks):
     assert scenario("sums", ranks) == [[]] * ranks
 
 
+def test_processes_may_each_see_another_device_as_number_0(scenario, backend):
+    if backend != "cpu":
+        pytest.skip("only the CPU runtime can be made to show each process a device of its own")
+    assert scenario("sums", 2, env={"CCL_CPU_DEVICES": 1}) == [["sees bus 0 alone"], ["sees bus 1 alone"]]
+
+
 @pytest.mark.parametrize("cumem", ["0", "1"])
 def test_windows_in_one_allocation_share_one_import(scenario, cumem):
     assert scenario("one_import", 2, env={"NCCL_CUMEM_ENABLE": cumem}) == [[], []]

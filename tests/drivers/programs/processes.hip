@@ -1,5 +1,6 @@
 // Scenarios whose ranks are processes:  processes SCENARIO RANKS
 // A rank that finds something wrong prints it and exits with 1. What the driver checks is printed as "rank N: text".
+#include <dlfcn.h>
 #include <nccl_device.h>
 #include <pthread.h>
 #include <sched.h>
@@ -242,6 +243,19 @@ void other_namespace() {
 }
 
 }  // namespace
+
+#ifdef __HIP_PLATFORM_CPU__
+/// Stands in for a launcher that shows each process a device of its own, as number 0.
+hipError_t hipDeviceGetPCIBusId(char* id, int length, int device) {
+  int devices = 0;
+  OK(hipGetDeviceCount(&devices));
+  const auto real = reinterpret_cast<hipError_t (*)(char*, int, int)>(dlsym(RTLD_NEXT, "cclHipDeviceGetPCIBusId"));
+  if (devices > 1) return real(id, length, device);
+  std::printf("rank %d: sees bus %d alone\n", rank, rank);
+  std::snprintf(id, length, "0001:%02x:00.0", rank);
+  return hipSuccess;
+}
+#endif
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenarios = {{"sums", sums},
