@@ -29,6 +29,11 @@ target_link_libraries(bench_gin PRIVATE bench_common)
 set_target_properties(bench_gin PROPERTIES OUTPUT_NAME gin)
 add_dependencies(bench bench_gin)
 
+add_executable(bench_setup setup.cpp process.cpp)
+target_link_libraries(bench_setup PRIVATE bench_common)
+set_target_properties(bench_setup PROPERTIES OUTPUT_NAME setup)
+add_dependencies(bench bench_setup)
+
 if(CCL_BENCH_NCCL)
   if(NOT CCL_BACKEND STREQUAL cuda)
     message(FATAL_ERROR "CCL_BENCH_NCCL needs CCL_BACKEND=cuda, not ${CCL_BACKEND}")
