@@ -17,12 +17,9 @@ target_include_directories(ccl_test_base INTERFACE .)
 target_link_libraries(ccl_test_base INTERFACE ccl::ccl m ${CMAKE_DL_LIBS})
 
 # The C part of support/ is an archive, so that the drivers' programs can use it without Catch2.
-if(helper_sources)
-  add_library(ccl_test_helpers STATIC ${helper_sources})
-  target_link_libraries(ccl_test_helpers PUBLIC ccl_test_base)
-else()
-  add_library(ccl_test_helpers ALIAS ccl_test_base)
-endif()
+add_library(ccl_test_helpers STATIC ${helper_sources})
+target_link_libraries(ccl_test_helpers PUBLIC ccl_test_base)
+target_include_directories(ccl_test_helpers PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 
 foreach(source IN LISTS program_sources)
   cmake_path(GET source STEM name)
