@@ -33,11 +33,12 @@ foreach(source IN LISTS program_sources)
   endif()
 endforeach()
 
+string(COMPARE EQUAL "${CCL_SANITIZE}" thread under_tsan)
 add_library(ccl_test_main OBJECT ${catch_sources})
 target_compile_definitions(ccl_test_main PUBLIC CCL_CATCH2_VERSION=${Catch2_VERSION_MAJOR})
 target_link_libraries(ccl_test_main PUBLIC ccl_test_helpers Catch2::Catch2)
 target_compile_definitions(ccl_test_main PUBLIC
-  CCL_TEST_UCX=$<BOOL:${CCL_HAVE_UCX}> CCL_TEST_TSAN=$<STREQUAL:${CCL_SANITIZE},thread>)
+  CCL_TEST_UCX=$<BOOL:${CCL_HAVE_UCX}> CCL_TEST_TSAN=$<BOOL:${under_tsan}>)
 if(CCL_HAVE_UCX)
   # support/network.cpp defines some of UCX's functions, which the library finds only if the program exports them.
   target_include_directories(ccl_test_main SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})

@@ -64,12 +64,13 @@ static ncclDevComm_t describe(ncclComm_t comm, const struct ccl_plan* plan, cons
   return dev_comm;
 }
 
+/* The ranks of a group may share one list of requirements, and then all write the same values to it at once. */
 static void write_outputs(const struct ccl_plan* plan) {
   for (const struct ccl_plan_node* node = plan->nodes; node < plan->nodes + plan->summary.buffer_count; node++) {
-    if (node->out_handle) *node->out_handle = node->handle;
-    if (node->out_signal) *node->out_signal = node->signal;
-    if (node->out_counter) *node->out_counter = node->counter;
-    if (node->out_far_offset) *node->out_far_offset = node->far_offset;
+    if (node->out_handle) __atomic_store_n(node->out_handle, node->handle, __ATOMIC_RELAXED);
+    if (node->out_signal) __atomic_store_n(node->out_signal, node->signal, __ATOMIC_RELAXED);
+    if (node->out_counter) __atomic_store_n(node->out_counter, node->counter, __ATOMIC_RELAXED);
+    if (node->out_far_offset) __atomic_store_n(node->out_far_offset, node->far_offset, __ATOMIC_RELAXED);
   }
 }
 

@@ -59,9 +59,9 @@ void gin_arrival_note(struct ccl_proxy* proxy, const struct gin_message* header)
   struct cclGinFarBarrier* barrier = (struct cclGinFarBarrier*)(service->shape.farBarriers + arrival->barrier);
   uint32_t* latest = (uint32_t*)(barrier + 1) + arrival->member;
   const uint32_t far = count_far(proxy->comm, arrival, first);
-  for (int step = 0; step < 2 && (int32_t)(arrival->round - *latest) > 0; step++) {
-    const uint32_t round = *latest + 1;
-    __atomic_store_n(latest, round, __ATOMIC_RELAXED);
+  uint32_t round = __atomic_load_n(latest, __ATOMIC_RELAXED);
+  for (int step = 0; step < 2 && (int32_t)(arrival->round - round) > 0; step++) {
+    __atomic_store_n(latest, ++round, __ATOMIC_RELAXED);
     if (++barrier->arrived[round % 2] < far) continue;
     barrier->arrived[round % 2] = 0;
     __atomic_store_n(&barrier->passed, round, __ATOMIC_RELEASE);

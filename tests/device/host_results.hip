@@ -137,6 +137,7 @@ TEST_CASE("messages far larger than the workspace are exact", "[collective]") {
 }
 
 TEST_CASE("an all-to-all in place ends, and stays within its buffer", "[collective]") {
+  if (CCL_TEST_TSAN) SKIP_BECAUSE("its result is undefined because of a race, which ThreadSanitizer would report");
   modelled_job ranks({2, 0}, 4 << 20);
   for (const size_t count : {5, 1 << 18}) {
     for (const auto where : {in_window, in_plain}) {

@@ -1,4 +1,5 @@
 // Streams, events, capture and graphs.
+#include <ccl_device/arch/memory.hpp>
 #include <chrono>
 #include <future>
 #include <thread>
@@ -37,7 +38,7 @@ __global__ void rendezvous(unsigned* arrived, unsigned* met) {
 /// Reads `data` once `flag` is set.
 __global__ void read_after_flag(unsigned* flag, const volatile long long* data, long long* seen) {
   if (!spin_until(flag, 1)) return;
-  __threadfence_system();
+  static_cast<void>(ccl::arch::load_acquire(flag));  // ThreadSanitizer would not see a fence.
   *seen = *data;
 }
 

@@ -172,7 +172,7 @@ TEST_CASE("IPC lookups agree with a model, through random changes") {
   }
 }
 
-TEST_CASE("a running kernel never misses a lasting IPC entry, nor sees a torn one", "[racy]") {
+TEST_CASE("a running kernel never misses a lasting IPC entry, nor sees a torn one") {
   test::job job(1);
   const tracked_context context(job);
   const auto add = [](int entry) {

@@ -52,6 +52,12 @@ def test_a_death_or_an_abort_ends_every_wait_and_is_named(errors, phase, fate, v
             assert f"rank {victim} " in error + " "
 
 
+@pytest.mark.parametrize("victim", [0, 2])
+def test_a_rank_may_exit_with_no_clean_up_amid_puts_to_it(errors, victim):
+    for error in errors("put", "exit", victim, lambda job: job.finish([victim])):
+        assert f"rank {victim} is lost" in error
+
+
 @pytest.mark.parametrize(
     ("phase", "victim"), [("register", 0), ("register", 2), ("barrier", 0), ("put", 2), ("collective", 2)]
 )

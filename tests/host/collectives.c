@@ -355,7 +355,7 @@ static bool touched_device_0(void) { return false; }
 
 static void* open_on_devices_1_and_2(void* pair) { return open_pair(pair, 1, 2) ? pair : NULL; }
 
-TEST("data calls on devices 1 and 2 leave device 0, and the caller's choice, alone") {
+static void call_on_devices_1_and_2(void) {
   if (device_count() < 3 || touched_device_0()) {
     shim_skip("it needs three devices, and a process that has not used the first");
     return;
@@ -386,6 +386,18 @@ TEST("data calls on devices 1 and 2 leave device 0, and the caller's choice, alo
     EXPECT_HIP(hipStreamDestroy(pair.streams[rank]));
     EXPECT_HIP(hipFree(pair.memory[rank]));
   }
+}
+
+TEST("data calls on devices 1 and 2 leave device 0, and the caller's choice, alone") { call_on_devices_1_and_2(); }
+
+TEST("the proxies of ranks on devices 1 and 2 leave device 0 alone") {
+  if (!CCL_TEST_UCX) {
+    shim_skip("the proxy needs UCX, which this build lacks: install libucx-dev");
+    return;
+  }
+  setenv("NCCL_LSA_TEAM_SIZE", "1", 1);
+  call_on_devices_1_and_2();
+  unsetenv("NCCL_LSA_TEAM_SIZE");
 }
 
 TEST("a threshold or a DDA setting that is malformed is refused by name") {

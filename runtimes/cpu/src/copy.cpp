@@ -35,6 +35,24 @@ Marker submit(hipStream_t stream, Work work) {
   return streams.submit(streams.at(stream), std::move(work));
 }
 
+template <class Word>
+bool store_words(void* to, const std::vector<char>& bytes) {
+  if ((reinterpret_cast<uintptr_t>(to) | bytes.size()) % sizeof(Word) != 0) return false;
+  for (size_t i = 0; i < bytes.size() / sizeof(Word); ++i) {
+    Word word;
+    std::memcpy(&word, &bytes[i * sizeof word], sizeof word);
+    __atomic_store_n(static_cast<Word*>(to) + i, word, __ATOMIC_RELEASE);
+  }
+  return true;
+}
+
+/// As on GPUs, a running kernel that watches a small upload sees each aligned word whole.
+void upload(void* to, const std::vector<char>& bytes) {
+  constexpr size_t kSmall = 1024;
+  if (bytes.size() <= kSmall && (store_words<uint64_t>(to, bytes) || store_words<uint32_t>(to, bytes))) return;
+  std::memcpy(to, bytes.data(), bytes.size());
+}
+
 }  // namespace
 
 hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind kind) {
@@ -55,8 +73,7 @@ hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKin
     const Sides sides = classify(to, from, bytes, kind);
     if (!captured && sides.from == Memory::kPageable && sides.to != Memory::kPageable) {
       const auto* first = static_cast<const char*>(from);
-      submit(stream,
-             [to, staged = std::vector<char>(first, first + bytes)] { std::memcpy(to, staged.data(), staged.size()); });
+      submit(stream, [to, staged = std::vector<char>(first, first + bytes)] { upload(to, staged); });
       return;
     }
     const Marker copied = submit(stream, [=] { std::memmove(to, from, bytes); });

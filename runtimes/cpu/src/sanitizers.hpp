@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -12,6 +13,8 @@ extern "C" {
 [[gnu::weak]] void __tsan_func_entry(void* return_address);
 // g++ has a built-in of this name, with another signature.
 [[gnu::weak]] void ccl_tsan_func_exit() __asm__("__tsan_func_exit");
+[[gnu::weak]] void __tsan_ignore_thread_begin();
+[[gnu::weak]] void __tsan_ignore_thread_end();
 [[gnu::weak]] size_t __tsan_testonly_shadow_stack_current_size();
 }
 #pragma GCC visibility pop
@@ -20,6 +23,13 @@ namespace ccl::cpu {
 
 inline bool under_asan() { return &__asan_poison_memory_region != nullptr; }
 inline bool under_tsan() { return &__tsan_func_entry != nullptr; }
+
+/// For memory that no other thread knows of yet. TSan's records of a large fill cost many times the fill itself.
+inline void fill_unwatched(void* address, int value, size_t bytes) {
+  if (under_tsan()) __tsan_ignore_thread_begin();
+  std::memset(address, value, bytes);
+  if (under_tsan()) __tsan_ignore_thread_end();
+}
 
 inline void asan_forbid(const void* address, size_t bytes) {
   if (under_asan()) __asan_poison_memory_region(address, bytes);

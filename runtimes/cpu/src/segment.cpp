@@ -139,8 +139,8 @@ std::shared_ptr<Segment> Segment::create(size_t bytes, hipMemLocation location) 
   lock.unlock();
 
   const size_t dirty = std::min(bytes, kDirtyBytes);
-  std::memset(segment->data_, kDirt, dirty);
-  std::memset(segment->data_ + bytes - dirty, kDirt, dirty);
+  fill_unwatched(segment->data_, kDirt, dirty);
+  fill_unwatched(segment->data_ + bytes - dirty, kDirt, dirty);
   return segment;
 }
 

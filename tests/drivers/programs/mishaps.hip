@@ -1,6 +1,6 @@
 // One of three ranks meets its fate while the others wait for it:  mishaps PHASE FATE VICTIM RANK 3 ID_FILE
-// FATE is kill, abort, freeze, or nap, which aborts a second after a SIGCONT. The two survivors print their error, and
-// then sum in a communicator of their own.
+// FATE is kill, exit, abort, freeze, or nap, which aborts a second after a SIGCONT. The two survivors print their
+// error, and then sum in a communicator of their own.
 #include <chrono>
 #include <csignal>
 
@@ -56,6 +56,7 @@ void note_time() {
 [[noreturn]] void meet_fate(const Things& self) {
   usleep(200000);
   note_time();
+  if (fate == "exit") std::exit(0);
   if (fate == "nap") {
     std::raise(SIGSTOP);
     sleep(1);
