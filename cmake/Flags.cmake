@@ -27,5 +27,7 @@ if(CCL_SANITIZE)
   endif()
   set(CCL_SANITIZER_FLAGS -fsanitize=${CCL_SANITIZE})
   add_compile_options(${CCL_SANITIZER_FLAGS} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -O1)
+  # These checks need the runtime's C++ part, which clang does not link into a C program.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fno-sanitize=vptr$<COMMA>function>)
   add_link_options(${CCL_SANITIZER_FLAGS})
 endif()

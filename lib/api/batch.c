@@ -29,7 +29,8 @@ static ncclResult_t check_and_enqueue(void* request) {
 static ncclResult_t keep(struct ccl_request* request) {
   CCL_TRY(ccl_request_check(request));
   const struct ccl_order* order = &request->comm->collectives->order;
-  for (const struct ccl_request* other = kept; order->is_listed && other < kept + kept_count; other++) {
+  for (size_t i = 0; order->is_listed && i < kept_count; i++) {
+    const struct ccl_request* other = &kept[i];
     if (other->comm == request->comm || other->stream != request->stream) continue;
     CCL_TRY(ccl_comm_acquire(other->comm));
     const ncclResult_t apart =

@@ -62,8 +62,7 @@ bool shim_equal(long long actual, long long expected, const char* text, const ch
   return shim_check(actual == expected, file, line, "%s is %lld, not %lld", text, actual, expected);
 }
 
-bool shim_result(ncclResult_t actual, ncclResult_t expected, const char* words, const char* text, const char* file,
-                 int line) {
+bool shim_result(int actual, int expected, const char* words, const char* text, const char* file, int line) {
   const char* message = ncclGetLastError(nullptr);
   return shim_check(actual == expected && std::strstr(message, words) != nullptr, file, line,
                     R"(%s gave %d "%s", not %d with "%s")", text, actual, message, expected, words);

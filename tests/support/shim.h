@@ -11,8 +11,7 @@ CCL_BEGIN_C
 void shim_register(void (*body)(void), const char* name, const char* file, int line);
 bool shim_check(bool passed, const char* file, int line, const char* format, ...) __attribute__((format(printf, 4, 5)));
 bool shim_equal(long long actual, long long expected, const char* text, const char* file, int line);
-bool shim_result(ncclResult_t actual, ncclResult_t expected, const char* words, const char* text, const char* file,
-                 int line);
+bool shim_result(int actual, int expected, const char* words, const char* text, const char* file, int line);
 void shim_skip(const char* reason);
 
 CCL_END_C

@@ -91,7 +91,8 @@ class quick_words {
       return ((reinterpret_cast<uintptr_t>(array) + way_.elements.begin * size) | step * size) % (kW * size) == 0;
     };
     const auto threads = static_cast<uint32_t>(coop_.size());
-    const bool is_small = (way_.elements.size() | way_.stride) <= INT32_MAX / Most && words <= threads &&
+    // An empty call does not suit, since its arrays may be null.
+    const bool is_small = (way_.elements.size() | way_.stride) <= INT32_MAX / Most && words - 1 < threads &&
                           words <= session_.workspace.lines && way_.size <= static_cast<int>(threads);
     return is_small && way_.is(cclAllReduceKind, cclReduceScatterKind, cclAllGatherKind, cclAllToAllKind) &&
            way_.elements.size() % kW == 0 && is_aligned(operands_.dst.address, dst_step, sizeof(out)) &&
