@@ -33,12 +33,13 @@ foreach(source IN LISTS program_sources)
   endif()
 endforeach()
 
-string(COMPARE EQUAL "${CCL_SANITIZE}" thread under_tsan)
+string(MAKE_C_IDENTIFIER "${CCL_SANITIZE}" sanitizer_name) # A comma would split a generator expression.
 add_library(ccl_test_main OBJECT ${catch_sources})
 target_compile_definitions(ccl_test_main PUBLIC CCL_CATCH2_VERSION=${Catch2_VERSION_MAJOR})
 target_link_libraries(ccl_test_main PUBLIC ccl_test_helpers Catch2::Catch2)
 target_compile_definitions(ccl_test_main PUBLIC
-  CCL_TEST_UCX=$<BOOL:${CCL_HAVE_UCX}> CCL_TEST_TSAN=$<BOOL:${under_tsan}>)
+  CCL_TEST_UCX=$<BOOL:${CCL_HAVE_UCX}> CCL_TEST_TSAN=$<STREQUAL:${sanitizer_name},thread>
+  CCL_TEST_SANITIZED=$<BOOL:${sanitizer_name}>)
 if(CCL_HAVE_UCX)
   # support/network.cpp defines some of UCX's functions, which the library finds only if the program exports them.
   target_include_directories(ccl_test_main SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})
