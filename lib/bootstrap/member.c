@@ -251,8 +251,11 @@ static void* run_reader(void* argument) {
   do {
     errno = 0;
   } while (read_message(member, &host) && host >= 0);
+  const bool is_silent = errno == ETIMEDOUT;
   const struct ccl_error cause = explain_end(member, host);
   const bool is_loss = host >= 0 && !is_leaving(member);
+  /* A hub that wakes would otherwise take this rank for the one that was lost. */
+  if (is_loss && is_silent) send_aside(member, CCL_STOP, &cause, sizeof cause);
   /* First, so that a caller who hears of the stop cannot say goodbye: the others would take that for a clean end. */
   adopt(member, -1);
   if (is_loss) stop(member, &cause);

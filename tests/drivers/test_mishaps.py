@@ -68,6 +68,16 @@ def test_a_frozen_rank_is_named_when_the_time_is_up(errors, phase, victim):
         assert silent in error or f"rank {victim}" in error.partition("CCL_TIMEOUT_MS")[2]
 
 
+@pytest.mark.parametrize("victim", [0, 2])
+def test_a_frozen_rank_that_wakes_learns_that_it_was_the_one(errors, victim):
+    def wake_it_afterwards(job):
+        job.finish(rank for rank in range(3) if rank != victim)
+        job.signal(victim, signal.SIGCONT)
+        assert f"rank {victim} is lost: it was silent" in line_after("woke: ", job.finish([victim])[0])
+
+    errors("barrier", "faint", victim, wake_it_afterwards, CCL_TIMEOUT_MS=2000)
+
+
 def test_a_job_that_is_suspended_as_a_whole_goes_on(errors):
     def suspend(job):
         while "time " not in job.logs[2].read_text() and job.is_whole():

@@ -1,6 +1,6 @@
 // One of three ranks meets its fate while the others wait for it:  mishaps PHASE FATE VICTIM RANK 3 ID_FILE
-// FATE is kill, exit, abort, freeze, or nap, which aborts a second after a SIGCONT. The two survivors print their
-// error, and then sum in a communicator of their own.
+// FATE is kill, exit, abort, freeze; or, after a SIGCONT, nap, which aborts a second later, or faint, which prints its
+// error. The two survivors print their error, and then sum in a communicator of their own.
 #include <chrono>
 #include <csignal>
 
@@ -57,6 +57,12 @@ void note_time() {
   usleep(200000);
   note_time();
   if (fate == "exit") std::exit(0);
+  if (fate == "faint") {
+    std::raise(SIGSTOP);
+    while (drain(self) == ncclSuccess) usleep(1000);
+    std::printf("woke: %s\n", ncclGetLastError(self.comm));
+    std::_Exit(0);
+  }
   if (fate == "nap") {
     std::raise(SIGSTOP);
     sleep(1);
