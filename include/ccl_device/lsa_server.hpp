@@ -1,6 +1,7 @@
 // One thread's part in an LSA barrier: telling members of this rank's arrival, and watching for theirs.
 #pragma once
 
+#include <ccl_device/arch/round.hpp>
 #include <ccl_device/arch/wave.hpp>
 #include <ccl_device/failure.hpp>
 #include <ccl_device/resource.hpp>
@@ -164,7 +165,7 @@ class lsa_server {
   CCL_DEVICE void tell(char* resources, uint32_t round, bool release) const {
     auto* word = reinterpret_cast<uint32_t*>(resources + (offset_ + sizeof(uint32_t) * team_.rank));  // `arrivals`
     if (release) {
-      arch::store_fenced(word, round);
+      arch::store_round(word, round);
     } else {
       arch::store_relaxed(word, round);
     }
@@ -173,7 +174,7 @@ class lsa_server {
   /// With the session's fence_acquire, this pairs with the fenced store in tell. A member may be one round ahead.
   CCL_DEVICE bool has_arrived(int member, uint32_t round, bool acquire) const {
     const uint32_t* word = &local()->arrivals[member];
-    return static_cast<int32_t>((acquire ? arch::load_fenced(word) : arch::load_relaxed(word)) - round) >= 0;
+    return static_cast<int32_t>((acquire ? arch::load_round(word, round) : arch::load_relaxed(word)) - round) >= 0;
   }
 
   const ncclDevComm comm_;

@@ -22,7 +22,7 @@ def sanitize(run, source_dir, cmake_cache, tmp_path):
         text = (tmp_path / EXAMPLE).read_text()
         assert text.count(old) == 1
         (tmp_path / EXAMPLE).write_text(text.replace(old, new))
-        return run(source_dir / "dev", "sanitize", sanitizer, EXAMPLE, "--", 3, cwd=tmp_path, timeout=900)
+        return run(source_dir / "dev", "sanitize", sanitizer, "-I.", EXAMPLE, "--", 3, cwd=tmp_path, timeout=900)
 
     return run_changed
 
@@ -52,12 +52,26 @@ def test_a_wrong_kernel_gets_a_report_with_its_line(sanitize, source_dir, saniti
     assert any(("ccl::dda::reduce" if words == RACE else old) in line for line in blamed), done.stderr
 
 
+def test_a_missing_barrier_is_found_although_the_reader_sees_the_next_arrival(sanitize):
+    overtaken = """
+      barrier.arrive(block, cuda::memory_order_release);
+      if (team.rank == 0 && threadIdx.x == 0) usleep(300000);
+      barrier.wait(block, cuda::memory_order_acquire);
+      if (team.rank == 0 && threadIdx.x == 0) printf("%f", data.lsaPtr(1)[blockIdx.x]);
+      if (team.rank == 1 && threadIdx.x == 0) data.localPtr()[blockIdx.x] = 1;
+      barrier.sync(block, cuda::memory_order_acq_rel);
+    """
+    assert RACE in sanitize("thread", OPENING, overtaken).stderr
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         (["sanitize"], "it must be thread or address"),
         (["sanitize", "memory", "a.hip"], "the sanitizer is 'memory'"),
         (["sanitize", "thread", "--", "a"], "needs the source files"),
+        (["sanitize", "thread", "--help"], "needs the source files"),
+        (["sanitize", "thread", "a.hip", "-o", "a"], "takes no -o"),
         (["soak", "ten"], "the seconds are 'ten'"),
         (["soak", "1", "-3"], "the seed is '-3'"),
     ],
