@@ -72,6 +72,11 @@ __global__ void meet(ncclDevComm comm, cclGridBarrierHandle handle, attempt plan
   if (result != plan.result || barrier.is_open() != plan.open) ccl::arch::store_relaxed(wrong, 1);
 }
 
+// It moves no data: a stopped barrier orders nothing, so that would be a race.
+__global__ void meet_untimed(ncclDevComm comm, cclGridBarrierHandle handle) {
+  for (int round = 0; round < 4; ++round) ccl::grid_barrier{comm, handle, kIndex}.sync(ncclCoopCta{});
+}
+
 struct grids {
   test::gin_job job;
   std::vector<cclGridBarrierHandle> handles;
@@ -217,8 +222,8 @@ TEST_CASE("grid barrier: a stop ends the waits for ranks and for blocks") {
   ranks.finish();
   REQUIRE(ended);
 
-  // An untimed barrier returns too, with whatever data. Rank 2 has seen the stop, and so does not arrive.
-  ranks.start_passing(2, 3, 2);
+  // An untimed barrier returns too. Rank 2 has seen the stop, and so does not arrive.
+  ranks.job.launch(2, meet_untimed, 3, kThreads, ranks.job.dev_comms[2], ranks.handles[2]);
   ranks.job.sync();
   ranks.start(1, 1, {test::kAmple, ncclRemoteError, true});
   ranks.finish();
