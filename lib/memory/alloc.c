@@ -37,6 +37,7 @@ static ncclResult_t allocate(struct order order, void** ptr, void* handle_out) {
   if (order.use != CCL_USE_MEM_ALLOC) CCL_TRY(ccl_require_vmm());
   if (!ptr) return ccl_fail_null("ptr");
   if (order.size > 0) CCL_TRY(ccl_on_current_device(fill_order, &order));
+  if (order.region && order.use == CCL_USE_MEM_ALLOC) ccl_region_forbid_from(order.region, order.size);
   *ptr = order.region ? order.region->base : NULL;
   if (handle_out)
     *(hipMemGenericAllocationHandle_t*)handle_out = order.region ? order.region->segments[0].handle : NULL;

@@ -43,6 +43,18 @@ static inline void* ccl_shareable_handle(const int* fd) { return (void*)(intptr_
 
 #endif
 
+/* On cpu, ASan reports a touch of forbidden bytes. The hooks are weak, so the program alone decides if there is ASan.
+ */
+#if defined(__HIP_PLATFORM_CPU__)
+__attribute__((weak)) void ccl_asan_poison(const void* start, size_t bytes) __asm__("__asan_poison_memory_region");
+__attribute__((weak)) void ccl_asan_unpoison(const void* start, size_t bytes) __asm__("__asan_unpoison_memory_region");
+static inline void ccl_set_forbidden(const void* start, size_t bytes, bool forbidden) {
+  if (ccl_asan_poison) (forbidden ? ccl_asan_poison : ccl_asan_unpoison)(start, bytes);
+}
+#else
+#define ccl_set_forbidden(start, bytes, forbidden) ((void)0)
+#endif
+
 /* On cpu, the kernels that an idle proxy waits for may need its core. */
 #if defined(__HIP_PLATFORM_AMD__) || defined(__HIP_PLATFORM_NVIDIA__)
 #define CCL_PROXY_YIELDS_AFTER_NS 20000

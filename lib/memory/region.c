@@ -149,6 +149,11 @@ ncclResult_t ccl_region_alloc(enum ccl_region_use use, size_t size, struct ccl_r
   return publish(allocation_result(ccl_malloc_for_peers((void**)&region->base, size), region, size), region, created);
 }
 
+void ccl_region_forbid_from(struct ccl_region* region, size_t used) {
+  region->forbidden = region->size - used;
+  ccl_set_forbidden(region->base + used, region->forbidden, true);
+}
+
 ncclResult_t ccl_region_map(hipMemGenericAllocationHandle_t handle, size_t size, struct ccl_region** created) {
   hipMemAllocationProp properties = {.type = hipMemAllocationTypePinned};
   CCL_TRY(CCL_HIP(hipMemGetAllocationPropertiesFromHandle(&properties, handle)));
@@ -230,6 +235,7 @@ void ccl_region_drop(struct ccl_region* region) {
   pthread_mutex_unlock(&lock);
   if (!last) return;
 
+  ccl_set_forbidden(region->base + region->size - region->forbidden, region->forbidden, false);
   if (region->segment_count > 0) {
     unmap_segments(region, region->segment_count);
     if (region->use != CCL_USE_CUMEM_ADDR) ccl_segments_release(region->segments, region->segment_count);

@@ -40,6 +40,8 @@ struct ccl_region {
   int device;
   char* base;
   size_t size;
+  /* The bytes at its end that ASan guards. */
+  size_t forbidden;
   struct ccl_allocation_id origin;
   /* With no segments, the memory is from hipMalloc or, for an import, hipIpcOpenMemHandle. */
   int segment_count;
@@ -54,6 +56,9 @@ ncclResult_t ccl_region_alloc(enum ccl_region_use use, size_t size, struct ccl_r
 
 /* Memory from the virtual memory API, on the host for CCL_USE_CUMEM_HOST. `handle_type` says how it can be shared. */
 ncclResult_t ccl_region_alloc_vmm(enum ccl_region_use use, size_t size, int handle_type, struct ccl_region** region);
+
+/* A region is whole pages. This lets ASan report a touch beyond the `used` bytes that were asked for. */
+void ccl_region_forbid_from(struct ccl_region* region, size_t used);
 
 /* Maps a handle that stays the caller's. */
 ncclResult_t ccl_region_map(hipMemGenericAllocationHandle_t handle, size_t size, struct ccl_region** region);
