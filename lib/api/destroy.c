@@ -20,8 +20,9 @@ ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort) {
   if (abort && comm->proxy) ccl_bootstrap_abort(comm->bootstrap);
   ccl_collectives_close(comm);
   ccl_comm_heed_kernels(comm);
-  ccl_gin_close(comm);
+  ccl_gin_leave(comm);
   ccl_bootstrap_close(comm->bootstrap);
+  ccl_gin_close(comm);
   return comm->entered ? ccl_on_device(comm->device, retire, comm) : retire(comm);
 }
 

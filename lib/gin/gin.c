@@ -17,13 +17,17 @@ static bool quit(struct ccl_proxy* proxy, void* unused) {
   return proxy->quitting = true;
 }
 
+static void end_thread(struct ccl_proxy* proxy) {
+  if (!proxy->has_thread) return;
+  gin_proxy_errand(proxy, quit, NULL);
+  pthread_join(proxy->thread, NULL);
+  proxy->has_thread = false;
+  gin_peers_discard(proxy);
+}
+
 static ncclResult_t destroy(void* argument) {
   struct ccl_proxy* proxy = argument;
-  if (proxy->has_thread) {
-    gin_proxy_errand(proxy, quit, NULL);
-    pthread_join(proxy->thread, NULL);
-    gin_peers_discard(proxy);
-  }
+  end_thread(proxy);
   ccl_network_close(proxy->network);
   if (proxy->staging) gin_staging_close(proxy->staging, proxy->comm->device);
 
@@ -198,11 +202,15 @@ static bool tell_stop(struct ccl_proxy* proxy, void* argument) {
   return ccl_network_is_drained(proxy->network) || proxy->now - *began_at > LAST_WORDS_NS;
 }
 
-void ccl_gin_close(ncclComm_t comm) {
+void ccl_gin_leave(ncclComm_t comm) {
   if (!comm->proxy) return;
   ccl_gin_settle(comm);
   gin_proxy_errand(comm->proxy, take_leave, &(int64_t){0});
   if (comm->stopped && comm->stop_is_news) gin_proxy_errand(comm->proxy, tell_stop, &(int64_t){0});
-  ccl_on_device(comm->device, destroy, comm->proxy);
+  end_thread(comm->proxy);
+}
+
+void ccl_gin_close(ncclComm_t comm) {
+  if (comm->proxy) ccl_on_device(comm->device, destroy, comm->proxy);
   comm->proxy = NULL;
 }

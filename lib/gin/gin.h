@@ -30,5 +30,8 @@ void ccl_gin_detach(ncclComm_t comm, struct gin_service* service);
  */
 void ccl_gin_settle(ncclComm_t comm);
 
-/* Settles, closes all ports, takes leave of the peers and ends the proxy. The bootstrap must still be open. */
+/* Settles, closes all ports, takes leave of the peers and ends the proxy's thread. The bootstrap must still be open. */
+void ccl_gin_leave(ncclComm_t comm);
+
+/* Then closes the network, and frees. Close the bootstrap first: a peer that finds the network gone asks it why. */
 void ccl_gin_close(ncclComm_t comm);

@@ -7,10 +7,14 @@
 enum {
   /* A signal is often answered, and its acknowledgement then rides along. */
   ANSWER_NS = 20 * 1000,
-  /* A broken connection may be a peer that has said farewell on another, or whose abort the bootstrap will report. */
-  LOSS_GRACE_NS = 250 * 1000 * 1000,
   /* A silent peer may have left before it had heard of this rank. The bootstrap knows, and is asked this often. */
-  ASK_NS = 50 * 1000 * 1000
+  SILENT_AFTER_NS = 250 * 1000 * 1000,
+  ASK_NS = 50 * 1000 * 1000,
+  /*
+   * So may one whose connection breaks; or the bootstrap will report its death. Asks are counted, and not time, in
+   * which this thread may not have run. They outlast the hub's move to another rank.
+   */
+  ASKS_BEFORE_LOSS = 20
 };
 
 static void make_busy(struct ccl_proxy* proxy, struct gin_peer* peer) {
@@ -179,7 +183,6 @@ static void on_failed(void* owner, int rank, const char* cause) {
   struct ccl_proxy* proxy = owner;
   struct gin_peer* peer = proxy->peers[rank];
   peer->failure = cause;
-  peer->failed_at = proxy->now;
   make_busy(proxy, peer);
 }
 
@@ -217,9 +220,10 @@ static void see_off(struct ccl_proxy* proxy, struct gin_peer* peer) {
 static void ask_after(struct ccl_proxy* proxy, struct gin_peer* peer) {
   const bool is_silent = peer->has_left
                              ? ccl_network_is_sending(proxy->network, peer->rank)
-                             : peer->failure || (owes_answer(peer) && proxy->now - peer->heard_at > LOSS_GRACE_NS);
+                             : peer->failure || (owes_answer(peer) && proxy->now - peer->heard_at > SILENT_AFTER_NS);
   if (!is_silent || proxy->now - peer->asked_at < ASK_NS) return;
   peer->asked_at = proxy->now;
+  if (peer->failure) peer->asks_since_failure++;
   if (!ccl_bootstrap_has_left(proxy->comm->bootstrap, peer->rank)) return;
   peer->has_left = true;
   /* Shared memory does not notice that its reader is gone, and the sends would keep their buffers for ever. */
@@ -228,7 +232,7 @@ static void ask_after(struct ccl_proxy* proxy, struct gin_peer* peer) {
 
 static void watch(struct ccl_proxy* proxy, const struct gin_peer* peer) {
   const ncclComm_t comm = proxy->comm;
-  if (peer->failure && proxy->now - peer->failed_at > LOSS_GRACE_NS) {
+  if (peer->asks_since_failure > ASKS_BEFORE_LOSS) {
     gin_halt(proxy, ncclRemoteError, "rank %d is lost: rank %d's GIN connection to it has failed (%s)", peer->rank,
              comm->rank, peer->failure);
   } else if (owes_answer(peer) && (proxy->now - peer->heard_at) / 1000000 > comm->timeout_ms) {

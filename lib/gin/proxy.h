@@ -123,7 +123,7 @@ struct gin_peer {
   bool knows_we_leave;
 
   const char* failure;
-  int64_t failed_at;
+  int asks_since_failure;
   int64_t asked_at;
 };
 

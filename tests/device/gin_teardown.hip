@@ -47,23 +47,38 @@ __global__ void wait_in_vain(gin_rank self, int* begun) {
 
 enum class victim { dev_comm, source, target, communicator };
 
-/// Runs on a communicator of its own, which it may destroy.
+/// Two ranks of a job in a communicator of their own, which a test may destroy.
+struct offspring {
+  ncclComm_t comms[2] = {};
+  gin_rank views[2];
+
+  explicit offspring(gin_job& job) : views{job.view(0), job.view(1)} {
+    const ncclDevCommRequirements requirements = gin_requirements();
+    ncclGroupStart();
+    for (int rank = 0; rank < 2; ++rank) ncclCommSplit(job.comm(rank), 0, rank, &comms[rank], nullptr);
+    REQUIRE_OK(ncclGroupEnd());
+    ncclGroupStart();
+    for (int rank = 0; rank < 2; ++rank) {
+      ncclCommWindowRegister(comms[rank], job.source.memory[rank], kBytes, &views[rank].source, 0);
+      ncclCommWindowRegister(comms[rank], job.target.memory[rank], kBytes, &views[rank].target, 0);
+      ncclDevCommCreate(comms[rank], &requirements, &views[rank].comm);
+    }
+    REQUIRE_OK(ncclGroupEnd());
+  }
+
+  void finish(int survivor) const {
+    ncclResult_t error = ncclInternalError;
+    REQUIRE_OK(ncclCommGetAsyncError(comms[survivor], &error));
+    INFO(ncclGetLastError(comms[survivor]));
+    REQUIRE(error == ncclSuccess);
+    for (ncclComm_t comm : comms) REQUIRE_OK(ncclCommDestroy(comm));
+  }
+};
+
 void check_arrival(gin_job& job, victim what) {
   INFO("victim " << static_cast<int>(what));
-  const ncclDevCommRequirements requirements = gin_requirements();
-  ncclComm_t comms[2];
-  gin_rank views[2] = {job.view(0), job.view(1)};
-  ncclGroupStart();
-  for (int rank = 0; rank < 2; ++rank) ncclCommSplit(job.comm(rank), 0, rank, &comms[rank], nullptr);
-  REQUIRE_OK(ncclGroupEnd());
-  ncclGroupStart();
-  for (int rank = 0; rank < 2; ++rank) {
-    ncclCommWindowRegister(comms[rank], job.source.memory[rank], kBytes, &views[rank].source, 0);
-    ncclCommWindowRegister(comms[rank], job.target.memory[rank], kBytes, &views[rank].target, 0);
-    ncclDevCommCreate(comms[rank], &requirements, &views[rank].comm);
-  }
-  REQUIRE_OK(ncclGroupEnd());
-
+  offspring pair(job);
+  auto& [comms, views] = pair;
   const int round = static_cast<int>(what);
   job.launch(0, send_or_receive, 1, 128, views[0], round);
   job.sync(0);
@@ -73,11 +88,7 @@ void check_arrival(gin_job& job, victim what) {
   if (what == victim::communicator) REQUIRE_OK(ncclCommDestroy(std::exchange(comms[0], nullptr)));
   job.launch(1, send_or_receive, 1, 128, views[1], round);
   job.finish();
-
-  ncclResult_t error = ncclInternalError;
-  REQUIRE_OK(ncclCommGetAsyncError(comms[1], &error));
-  REQUIRE(error == ncclSuccess);
-  for (ncclComm_t comm : comms) REQUIRE_OK(ncclCommDestroy(comm));
+  pair.finish(1);
 }
 
 }  // namespace
@@ -88,6 +99,25 @@ TEST_CASE("queued puts arrive although their devComm, window or communicator goe
     job.network.scramble(1);
     for (const victim what : {victim::dev_comm, victim::source, victim::target, victim::communicator}) {
       check_arrival(job, what);
+    }
+  });
+}
+
+TEST_CASE("a first signal to a rank that is slow to leave stops nothing", "[gin]") {
+  for_each_layout({{2, 1}}, [](layout shape) {
+    gin_job job(shape, kBytes);
+    for (const int leaver : {0, 1}) {
+      const int stayer = 1 - leaver;
+      offspring pair(job);
+      ncclResult_t settled = ncclInternalError;
+      job.network.after_next_close([&] {
+        job.launch(stayer, signal_next, 1, 1, pair.views[stayer], 0U);
+        job.sync(stayer);
+        settled = ncclCommWindowDeregister(pair.comms[stayer], pair.views[stayer].source);
+      });
+      REQUIRE_OK(ncclCommDestroy(std::exchange(pair.comms[leaver], nullptr)));
+      REQUIRE_OK(settled);
+      pair.finish(stayer);
     }
   });
 }

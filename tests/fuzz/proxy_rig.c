@@ -99,6 +99,7 @@ void rig_run(bool (*on_turn)(void)) {
   const ncclDevComm_t dev_comm = {.ginContextCount = CONTEXTS, .ccl.gin = rig.shape};
   CHECK(ccl_gin_attach(&rig.comm, "a call", &dev_comm, FAR_BYTES, &rig.service) == ncclSuccess);
   gin_proxy_run(rig.comm.proxy);
+  ccl_gin_leave(&rig.comm);
   ccl_gin_close(&rig.comm);
 }
 

@@ -30,6 +30,7 @@ struct behaviour {
   bool altered = false;
   size_t overtakes = 0;
   std::function<bool(test::network::header&)> change;
+  std::function<void()> after_close;
   std::minstd_rand random;
 };
 
@@ -102,9 +103,18 @@ bool network::altered() const {
   return now.altered;
 }
 
+void network::after_next_close(std::function<void()> then) {
+  const std::lock_guard<std::mutex> guard(lock);
+  now.after_close = std::move(then);
+}
+
 }  // namespace test
 
 #if CCL_TEST_UCX
+
+// UCX 1.13 leaks a table when it fails to attach the shared memory of a peer that has gone. A worker or an endpoint
+// that ccl forgets still shows, by what libucp allocates for it.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libuct.so"; }
 
 // UCX's own function of that name. This program does not link UCX: the library loads it.
 #define REAL(function)                                                                            \
@@ -170,11 +180,14 @@ ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t*
 }
 
 void ucp_worker_destroy(ucp_worker_h worker) {
+  std::function<void()> then;
   {
     const std::lock_guard<std::mutex> guard(lock);
     alarms.erase(worker);
+    then.swap(now.after_close);
   }
   REAL(ucp_worker_destroy)(worker);
+  if (then) then();
 }
 
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params, ucp_ep_h* ep_p) {

@@ -40,6 +40,9 @@ class network {
 
   /// Whether `change` has returned true.
   bool altered() const;
+
+  /// The next rank to close its network calls `then` just after, inside its ncclCommDestroy.
+  void after_next_close(std::function<void()> then);
 };
 
 }  // namespace test
