@@ -144,7 +144,8 @@ static int follow_hub(struct ccl_bootstrap* member, int old_host, char* remainin
   adopt(member, -1);
 
   for (int heir = member->self.nranks - 1; heir >= member->self.rank; remaining[heir--] = 0) {
-    if (is_leaving(member) && !*member->owner.aborting) break; /* There is nothing left to tell. */
+    /* A rank that is leaving hosts nothing, but it tells the heir: the old hub may not have read its goodbye. */
+    if (heir == member->self.rank && is_leaving(member) && !*member->owner.aborting) break;
     if (!remaining[heir]) continue;
     if (heir == member->self.rank &&
         (member->hub || ccl_hub_start(member->listener, &member->self, remaining, &member->hub) != ncclSuccess)) {

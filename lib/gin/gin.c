@@ -23,6 +23,7 @@ static void end_thread(struct ccl_proxy* proxy) {
   pthread_join(proxy->thread, NULL);
   proxy->has_thread = false;
   gin_peers_discard(proxy);
+  ccl_network_disconnect(proxy->network);
 }
 
 static ncclResult_t destroy(void* argument) {

@@ -30,7 +30,7 @@ void ccl_gin_detach(ncclComm_t comm, struct gin_service* service);
  */
 void ccl_gin_settle(ncclComm_t comm);
 
-/* Settles, closes all ports, takes leave of the peers and ends the proxy's thread. The bootstrap must still be open. */
+/* Settles, closes all ports, takes leave of the peers and ends the proxy's thread. It needs the bootstrap. */
 void ccl_gin_leave(ncclComm_t comm);
 
 /* Then closes the network, and frees. Close the bootstrap first: a peer that finds the network gone asks it why. */

@@ -58,5 +58,11 @@ void ccl_network_hang_up(struct ccl_network* network, int rank);
 bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds);
 void ccl_network_wake(struct ccl_network* network);
 
-/* Cuts all connections, and frees. Sends and fetches that are under way end, with their handlers. NULL is ignored. */
+/* Cuts all connections. Sends and fetches that are under way end, with their handlers. Only a close may follow. */
+void ccl_network_disconnect(struct ccl_network* network);
+
+/*
+ * Frees a network that is unused or disconnected; NULL is ignored. It takes no new caller: UCX 1.13 aborts if it is
+ * closed while it answers one.
+ */
 void ccl_network_close(struct ccl_network* network);

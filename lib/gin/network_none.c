@@ -33,6 +33,7 @@ bool ccl_network_progress(struct ccl_network* network) { __builtin_unreachable()
 bool ccl_network_is_drained(const struct ccl_network* network) { __builtin_unreachable(); }
 bool ccl_network_is_sending(const struct ccl_network* network, int rank) { __builtin_unreachable(); }
 void ccl_network_hang_up(struct ccl_network* network, int rank) { __builtin_unreachable(); }
+void ccl_network_disconnect(struct ccl_network* network) { __builtin_unreachable(); }
 bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds) { __builtin_unreachable(); }
 void ccl_network_wake(struct ccl_network* network) { __builtin_unreachable(); }
 /* NOLINTEND(misc-unused-parameters, readability-non-const-parameter) */

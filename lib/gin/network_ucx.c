@@ -299,7 +299,8 @@ void ccl_network_hang_up(struct ccl_network* network, int rank) {
   cut(&network->connections[rank], ccl_now_ms() + CLOSE_PATIENCE_MS);
 }
 
-static void disconnect(struct ccl_network* network) {
+void ccl_network_disconnect(struct ccl_network* network) {
+  ccl_ucx_is_quiet = true;
   const int64_t deadline = ccl_now_ms() + CLOSE_PATIENCE_MS;
   for (int rank = 0; rank < network->nranks; rank++) network->connections[rank].failed = true;
   /* A read of another process's memory cannot be cut: UCX aborts. It needs no help from there, so let it end. */
@@ -307,13 +308,13 @@ static void disconnect(struct ccl_network* network) {
   }
   for (int rank = 0; rank < network->nranks; rank++) cut(&network->connections[rank], deadline);
   while (network->sends + network->fetches > 0 && ccl_now_ms() < deadline) ucx.ucp_worker_progress(network->worker);
+  ccl_ucx_is_quiet = false;
 }
 
 void ccl_network_close(struct ccl_network* network) {
   if (!network) return;
   ccl_ucx_is_quiet = true;
   if (network->worker) {
-    disconnect(network);
     if (network->address) ucx.ucp_worker_release_address(network->worker, network->address);
     ucx.ucp_worker_destroy(network->worker);
   }

@@ -20,7 +20,7 @@ enum { SPIN_NS = 1000 * 1000, IDLE_PER_NAP = 16, LONGEST_NAP_NS = 10 * 1000 * 10
 enum { DEVICE_CHECK_NS = 100 * 1000 * 1000 };
 
 void gin_halt(struct ccl_proxy* proxy, ncclResult_t result, const char* format, ...) {
-  if (proxy->comm->stopped || proxy->quitting) return; /* After quitting, the bootstrap may be gone. */
+  if (proxy->comm->stopped) return;
   struct ccl_error cause = {.result = result};
   va_list arguments;
   va_start(arguments, format);

@@ -15,10 +15,11 @@ void check_sequences(layout shape, const settings& chosen, uint32_t first_seed, 
   }
 }
 
-/// The CPU takes every number of ranks, and a GPU takes one.
+/// The CPU takes every number of ranks, and a GPU takes one. A sanitizer makes each sequence slow.
 void check_rank_counts(const settings& chosen, uint32_t first_seed, int on_gpu) {
+  constexpr int kSequences = CCL_TEST_SANITIZED ? 1 : kOnCpu ? 3 : 16;
   for (int ranks = 1; ranks <= 9; ++ranks) {
-    if (kOnCpu || ranks == on_gpu) check_sequences({ranks, 0}, chosen, first_seed + 100 * ranks, kOnCpu ? 3 : 16);
+    if (kOnCpu || ranks == on_gpu) check_sequences({ranks, 0}, chosen, first_seed + 100 * ranks, kSequences);
   }
 }
 

@@ -234,7 +234,8 @@ const void* ccl_network_address(const struct ccl_network* self, size_t* bytes) {
 }
 
 void ccl_network_decline(struct ccl_network* self, void* offer) { free(offer); }
-void ccl_network_close(struct ccl_network* self) { end_fetches(false); }
+void ccl_network_disconnect(struct ccl_network* self) { end_fetches(false); }
+void ccl_network_close(struct ccl_network* self) {}
 void ccl_network_introduce(struct ccl_network* self, char* addresses, size_t step) {}
 void ccl_network_hang_up(struct ccl_network* self, int rank) {}
 void ccl_network_wake(struct ccl_network* self) {}
