@@ -153,10 +153,22 @@ def test_scenario_between_processes(start, scenario, team_size):
 
 
 @pytest.mark.parametrize("transports", ["sysv,cma", "tcp"])
-@pytest.mark.parametrize(("scenario", "ranks"), [("flooded_leaver", 3), ("departed_strangers", 4)])
+@pytest.mark.parametrize(
+    ("scenario", "ranks"), [("flooded_leaver", 3), ("flooded_acquaintance", 3), ("departed_strangers", 4)]
+)
 def test_puts_to_a_rank_that_leaves_disturb_nobody(start, scenario, ranks, transports):
+    if transports == "tcp" and scenario != "flooded_acquaintance":
+        pytest.skip("UCX 1.13 can abort when a rank leaves while a first TCP connection to it is made: see docs/gin.md")
     job = start([GIN_RANKS, scenario], [[]] * ranks, NCCL_LSA_TEAM_SIZE=1, UCX_TLS=transports)
     assert job.finish() == verdicts("right", ranks)
+
+
+def test_puts_over_tcp_to_ranks_that_have_left_disturb_nobody(start, tmp_path):
+    go = tmp_path / "go"
+    job = start([GIN_RANKS, "departed_strangers"], [[]] * 4, NCCL_LSA_TEAM_SIZE=1, UCX_TLS="tcp", GO_FILE=go)
+    job.finish([0, 2])
+    go.touch()
+    assert job.finish() == verdicts("right", 4)
 
 
 def test_a_full_queue_loses_nothing_while_a_rank_is_paused(start):
