@@ -9,6 +9,7 @@ set(CCL_SANITIZE "" CACHE STRING "Sanitizers for the cpu backend: thread, or add
 option(CCL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CCL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(CCL_BUILD_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(CCL_MERGE_TESTS "Compile the device tests as a few large files" OFF)
 option(CCL_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

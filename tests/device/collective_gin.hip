@@ -15,7 +15,9 @@ struct gin_floats : usual_form<float> {
 
 }  // namespace
 
-form test::collective::timed_gin_floats() { return form_of<gin_floats>(); }
+namespace test::collective {
+form timed_gin_floats() { return form_of<gin_floats>(); }
+}  // namespace test::collective
 
 TEST_CASE("collective: through GIN, the world and the rails get the same bits as one LSA team", "[collective]") {
   test::for_each_layout({test::kMixed}, [](test::layout shape) {

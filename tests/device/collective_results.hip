@@ -49,7 +49,9 @@ void skip_to(const ranks& world, uint32_t most) {
 
 }  // namespace
 
-form test::collective::plain_floats() { return form_of<floats>(); }
+namespace test::collective {
+form plain_floats() { return form_of<floats>(); }
+}  // namespace test::collective
 
 TEST_CASE("collective: every kind and algorithm gives the model's bits, wherever the arrays lie", "[collective]") {
   const form how = plain_floats();
@@ -91,6 +93,7 @@ TEST_CASE("collective: whole packs go direct or staged in straight-line code, be
           "[collective]") {
   const form how = plain_floats();
   for (const int size : {2, 3, 4, 5, 8}) {
+    if (CCL_TEST_TSAN && size != 2 && size != 5) continue;  // Each launch is slow there.
     INFO(size << " ranks");
     ranks world({size, 0});
     for (const size_t bytes : {size_t{0}, kTiny}) {

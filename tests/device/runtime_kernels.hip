@@ -6,7 +6,7 @@
 #include <cmath>
 #include <vector>
 
-#include "runtime_support.hpp"
+#include "device/runtime_support.hpp"
 
 using namespace runtime_test;
 

@@ -4,7 +4,7 @@
 #include <future>
 #include <thread>
 
-#include "runtime_support.hpp"
+#include "device/runtime_support.hpp"
 
 using namespace runtime_test;
 

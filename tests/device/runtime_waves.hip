@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "runtime_support.hpp"
+#include "device/runtime_support.hpp"
 
 using namespace runtime_test;
 
