@@ -281,17 +281,23 @@ bool ccl_network_sleep(struct ccl_network* network, int64_t nanoseconds) {
 
 void ccl_network_wake(struct ccl_network* network) { ucx.ucp_worker_signal(network->worker); }
 
+/* Returns whether `request` was under way, and has ended before the deadline. */
+static bool await(struct ccl_network* network, ucs_status_ptr_t request, int64_t deadline) {
+  if (!UCS_PTR_IS_PTR(request)) return false;
+  while (ucx.ucp_request_check_status(request) == UCS_INPROGRESS && ccl_now_ms() < deadline) {
+    ucx.ucp_worker_progress(network->worker);
+  }
+  ucx.ucp_request_free(request);
+  return ccl_now_ms() < deadline;
+}
+
 static void cut(struct connection* connection, int64_t deadline) {
   const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
   connection->failed = true;
   if (!connection->endpoint) return;
   ucs_status_ptr_t request = ucx.ucp_ep_close_nbx(connection->endpoint, &at_once);
   connection->endpoint = NULL;
-  if (!UCS_PTR_IS_PTR(request)) return;
-  while (ucx.ucp_request_check_status(request) == UCS_INPROGRESS && ccl_now_ms() < deadline) {
-    ucx.ucp_worker_progress(connection->network->worker);
-  }
-  ucx.ucp_request_free(request);
+  await(connection->network, request, deadline);
 }
 
 void ccl_network_hang_up(struct ccl_network* network, int rank) {
@@ -308,6 +314,9 @@ void ccl_network_disconnect(struct ccl_network* network) {
   }
   for (int rank = 0; rank < network->nranks; rank++) cut(&network->connections[rank], deadline);
   while (network->sends + network->fetches > 0 && ccl_now_ms() < deadline) ucx.ucp_worker_progress(network->worker);
+  /* UCX 1.13 aborts if it is closed while it owes a new caller its answer. Another may call during each wait. */
+  while (await(network, ucx.ucp_worker_flush_nbx(network->worker, &(ucp_request_param_t){0}), deadline)) {
+  }
   ccl_ucx_is_quiet = false;
 }
 

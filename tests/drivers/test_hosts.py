@@ -157,8 +157,6 @@ def test_scenario_between_processes(start, scenario, team_size):
     ("scenario", "ranks"), [("flooded_leaver", 3), ("flooded_acquaintance", 3), ("departed_strangers", 4)]
 )
 def test_puts_to_a_rank_that_leaves_disturb_nobody(start, scenario, ranks, transports):
-    if transports == "tcp" and scenario != "flooded_acquaintance":
-        pytest.skip("UCX 1.13 can abort when a rank leaves while a first TCP connection to it is made: see docs/gin.md")
     job = start([GIN_RANKS, scenario], [[]] * ranks, NCCL_LSA_TEAM_SIZE=1, UCX_TLS=transports)
     assert job.finish() == verdicts("right", ranks)
 
