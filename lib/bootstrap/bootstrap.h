@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -50,6 +51,9 @@ void ccl_bootstrap_stop(struct ccl_bootstrap* bootstrap, const struct ccl_error*
 
 /* Tells the others at once what ccl_bootstrap_close would of an owner that is aborting. */
 void ccl_bootstrap_abort(struct ccl_bootstrap* bootstrap);
+
+/* How long it can take, with this timeout, until a rank that is frozen or cut off has been named to the others. */
+int64_t ccl_bootstrap_naming_ms(int timeout_ms);
 
 /* From any thread: whether `rank` is known to have left cleanly. If not, it asks, and a later call may know. */
 bool ccl_bootstrap_has_left(struct ccl_bootstrap* bootstrap, int rank);

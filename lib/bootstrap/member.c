@@ -113,6 +113,11 @@ void ccl_bootstrap_stop(struct ccl_bootstrap* member, const struct ccl_error* ca
   send_aside(member, CCL_STOP, &news, sizeof news);
 }
 
+/* The hub looks once a pulse, and a busy host makes it late. */
+int64_t ccl_bootstrap_naming_ms(int timeout_ms) {
+  return ccl_silence_ms(timeout_ms) + (int64_t)4 * ccl_pulse_ms(timeout_ms);
+}
+
 bool ccl_bootstrap_has_left(struct ccl_bootstrap* member, int rank) {
   if (member->has_left[rank]) return true;
   send_aside(member, CCL_LEFT, &(int32_t){rank}, sizeof(int32_t));

@@ -52,6 +52,7 @@ static ncclResult_t destroy(void* argument) {
 
 static ncclResult_t prepare(struct ccl_proxy* proxy, ncclComm_t comm) {
   proxy->comm = comm;
+  proxy->patience_ms = ccl_bootstrap_naming_ms(comm->timeout_ms);
   STAILQ_INIT(&proxy->orphans.landings);
   STAILQ_INIT(&proxy->pieces);
   STAILQ_INIT(&proxy->gets);
@@ -171,7 +172,7 @@ static bool settle(struct ccl_proxy* proxy, void* argument) {
   }
   if (first) proxy->moved_at = proxy->now;
   /* A second longer than a silent peer gets, whose message says more. */
-  if (!settled && (proxy->now - proxy->moved_at) / 1000000 > (int64_t)comm->timeout_ms + 1000) {
+  if (!settled && (proxy->now - proxy->moved_at) / 1000000 > proxy->patience_ms + 1000) {
     gin_halt(proxy, ncclTimeout, "rank %d's GIN transfers have not moved for %d ms (CCL_TIMEOUT_MS)", comm->rank,
              comm->timeout_ms);
   }

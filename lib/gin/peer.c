@@ -230,12 +230,13 @@ static void ask_after(struct ccl_proxy* proxy, struct gin_peer* peer) {
   ccl_network_hang_up(proxy->network, peer->rank);
 }
 
+/* A peer may be silent only because a third rank holds up its buffers, so the bootstrap gets to name that one first. */
 static void watch(struct ccl_proxy* proxy, const struct gin_peer* peer) {
   const ncclComm_t comm = proxy->comm;
   if (peer->asks_since_failure > ASKS_BEFORE_LOSS) {
     gin_halt(proxy, ncclRemoteError, "rank %d is lost: rank %d's GIN connection to it has failed (%s)", peer->rank,
              comm->rank, peer->failure);
-  } else if (owes_answer(peer) && (proxy->now - peer->heard_at) / 1000000 > comm->timeout_ms) {
+  } else if (owes_answer(peer) && (proxy->now - peer->heard_at) / 1000000 > proxy->patience_ms) {
     gin_halt(
         proxy, ncclRemoteError,
         "rank %d is lost: it has not answered rank %d's GIN transfers for %d ms (CCL_TIMEOUT_MS); it is cut off or "

@@ -149,6 +149,8 @@ struct ccl_proxy {
   /* Nanoseconds on the monotonic clock. */
   int64_t now;
   int64_t moved_at;
+  /* How long a peer may owe an answer. */
+  int64_t patience_ms;
 
   uint32_t last_service;
   LIST_HEAD(, gin_service) services;

@@ -1,9 +1,11 @@
 // Puts that are still queued when their devComm, window or communicator goes.
+#include <chrono>
 #include <csignal>
 
 #include <utility>
 
 #include "device/gin.hpp"
+#include "device/host_model.hpp"
 
 namespace {
 
@@ -137,6 +139,26 @@ TEST_CASE("a late signal for a destroyed devComm lands nowhere, and stops nothin
     job.start(1, expect_only_the_second, 1, 1);
     job.finish();
     REQUIRE(job.async_error(1) == ncclSuccess);
+  });
+}
+
+TEST_CASE("a silent peer is blamed, but only once the bootstrap could have named a rank that holds it up", "[gin]") {
+  for_each_layout({{2, 1}}, [](layout shape) {
+    const host::environment limit(host::settings{{"CCL_TIMEOUT_MS", "5000"}});
+    gin_job job(shape, kBytes);
+    const offspring pair(job);
+    job.network.hold();
+    const auto began = std::chrono::steady_clock::now();
+    job.launch(0, signal_next, 1, 1, pair.views[0], 0U);
+    job.sync(0);
+    ncclResult_t error = ncclSuccess;
+    REQUIRE(eventually(
+        [&] { return ncclCommGetAsyncError(pair.comms[1], &error) == ncclSuccess && error != ncclSuccess; }));
+    REQUIRE(std::chrono::steady_clock::now() - began >= std::chrono::seconds(6));
+    REQUIRE(std::strstr(ncclGetLastError(pair.comms[1]), "rank 1 is lost: it has not answered rank 0's GIN") !=
+            nullptr);
+    job.network.release();
+    for (ncclComm_t comm : pair.comms) REQUIRE_OK(ncclCommAbort(comm));
   });
 }
 

@@ -180,6 +180,7 @@ ncclResult_t ccl_bootstrap_gather_long(struct ccl_bootstrap* bootstrap, const ch
 }
 
 ncclResult_t ccl_bootstrap_interface(const struct ccl_bootstrap* bootstrap, char* name) { return ncclSuccess; }
+int64_t ccl_bootstrap_naming_ms(int timeout_ms) { return timeout_ms; }
 bool ccl_bootstrap_has_left(struct ccl_bootstrap* bootstrap, int rank) { return rank == RANKS - 1; }
 
 /* The network. */
