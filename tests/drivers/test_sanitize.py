@@ -8,6 +8,11 @@ import pytest
 EXAMPLE = "all_reduce_by_hand.hip"
 OPENING = "barrier.sync(block, cuda::memory_order_acquire);"
 CLOSING = "barrier.sync(block, cuda::memory_order_release);"
+# The host's copy reads the output too, but in some schedules the runtime's locks order it after every rank's kernel.
+READ_OUTPUT = """
+  const auto of_rank_0 = ccl::dda::share(n, blockIdx.x * team.nRanks, gridDim.x * team.nRanks);
+  if (threadIdx.x == 0 && data.localPtr()[of_rank_0.begin] < 0) printf("negative");
+""".replace("\n", " ")
 RACE = "ThreadSanitizer: data race"
 
 
@@ -29,15 +34,15 @@ def sanitize(run, source_dir, cmake_cache, tmp_path):
 
 @pytest.mark.parametrize("sanitizer", ["thread", "address"])
 def test_the_right_kernel_gets_no_report(sanitize, sanitizer):
-    done = sanitize(sanitizer, OPENING, OPENING)
+    done = sanitize(sanitizer, CLOSING, CLOSING.replace("release", "acq_rel") + READ_OUTPUT)
     assert (done.returncode, done.stderr, done.stdout) == (0, "", "3 ranks, 100000 floats: every sum is exact\n")
 
 
 @pytest.mark.parametrize(
     ("sanitizer", "old", "new", "words"),
     [
-        ("thread", CLOSING, "", RACE),
-        ("thread", CLOSING, CLOSING.replace("release", "relaxed"), RACE),
+        ("thread", CLOSING, READ_OUTPUT, RACE),
+        ("thread", CLOSING, CLOSING.replace("release", "relaxed") + READ_OUTPUT, RACE),
         ("address", "bias[i]", "bias[i + 1]", "AddressSanitizer"),
         ("address", "bias[i]", "bias[i] + (int(i) << team.nRanks * 11)", "runtime error: shift exponent 33"),
     ],
