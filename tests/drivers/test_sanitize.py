@@ -33,8 +33,11 @@ def sanitize(run, source_dir, cmake_cache, tmp_path):
 
 
 @pytest.mark.parametrize("sanitizer", ["thread", "address"])
-def test_the_right_kernel_gets_no_report(sanitize, sanitizer):
-    done = sanitize(sanitizer, CLOSING, CLOSING.replace("release", "acq_rel") + READ_OUTPUT)
+@pytest.mark.parametrize(
+    "ending", [CLOSING, CLOSING.replace("release", "acq_rel") + READ_OUTPUT], ids=["unchanged", "with a reader"]
+)
+def test_the_right_kernel_gets_no_report(sanitize, sanitizer, ending):
+    done = sanitize(sanitizer, CLOSING, ending)
     assert (done.returncode, done.stderr, done.stdout) == (0, "", "3 ranks, 100000 floats: every sum is exact\n")
 
 
