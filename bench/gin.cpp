@@ -71,7 +71,7 @@ const ranks& stage::job(int count, const resources& wanted) {
 
 timing stage::sample(double target, int least, const std::function<double(int rounds)>& time) const {
   time(0);  // A kernel's first launch can wait for a peer's spinning kernel, so that launch does nothing.
-  time(2);  // Makes the connections.
+  time(2);
   const int rounds = chosen.quick ? 2 : rounds_lasting(target, least, time);
   std::vector<double> times(chosen.samples);
   for (double& each : times) each = time(rounds);

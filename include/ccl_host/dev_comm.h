@@ -191,6 +191,7 @@ CCL_EXPORT ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommPropert
 /**
  * Collective. On return every barrier and buffer is zero on all ranks. A communicator may have many devComms, each
  * with its own state, and each works with all of its windows. Requirements that differ by rank give ncclInvalidUsage.
+ * With GIN between LSA teams it connects the ranks, and one that cannot be reached stops the communicator.
  */
 CCL_EXPORT ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements_t* requirements,
                                           ncclDevComm_t* devComm) CCL_LINK_AS(DevCommCreate);

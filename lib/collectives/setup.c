@@ -119,6 +119,8 @@ static ncclResult_t make_dev_comm(ncclComm_t comm, const char* call) {
   requirements.ginContextCount = 1;
   struct ccl_plan* plan = NULL;
   ncclResult_t result = ccl_plan_make(&requirements, &(struct ccl_plan_teams){comm->nranks, comm->lsa_size}, &plan);
+  /* Many jobs make no collective call, and in one no rank ends before its partners have reached it. */
+  if (plan) plan->connect_now = NCCL_GIN_CONNECTION_NONE;
   result = ccl_dev_comm_create(comm, call, result, plan, &collectives->dev_comm);
   free(plan);
   return result;

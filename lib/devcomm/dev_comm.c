@@ -81,7 +81,8 @@ static ncclResult_t publish(ncclComm_t comm, const char* call, const struct ccl_
   record->id = ++last_id;
   const ncclDevComm_t made = describe(comm, plan, record);
   const struct ccl_error outcome = ccl_error_capture(
-      plan->has_proxy ? ccl_gin_attach(comm, call, &made, plan->far_bytes, &record->service) : ncclSuccess);
+      plan->has_proxy ? ccl_gin_attach(comm, call, &made, plan->far_bytes, plan->connect_now, &record->service)
+                      : ncclSuccess);
   pthread_mutex_lock(&comm->lock);
   if (outcome.result == ncclSuccess) {
     LIST_INSERT_HEAD(&comm->dev_comms, record, link);

@@ -58,6 +58,7 @@ ncclResult_t ccl_plan_check_gin(const ncclDevCommRequirements_t* wanted, const s
   uint32_t* depth = &plan->gin.queueDepth;
   *depth = wanted->ginQueueDepth == 0 ? DEFAULT_QUEUE_DEPTH : 1;
   while (*depth < (uint32_t)wanted->ginQueueDepth && *depth < MAX_QUEUE_DEPTH) *depth *= 2;
+  plan->connect_now = (ncclGinConnectionType_t)summary->connection;
   plan->has_proxy = teams->lsa_size < teams->nranks;
   return plan->has_proxy ? ccl_network_require() : ncclSuccess;
 }

@@ -43,6 +43,8 @@ struct ccl_plan {
   size_t ports_bytes;
   size_t far_bytes;
   uint64_t far_barriers;
+  /* Which ranks the proxy connects before the devComm is handed out. */
+  ncclGinConnectionType_t connect_now;
   struct ccl_plan_node nodes[];
 };
 

@@ -119,6 +119,21 @@ static ncclResult_t start(ncclComm_t comm, const char* call) {
   return ccl_error_raise(&failure);
 }
 
+/* The lower rank of each pair calls. Signals in a window take the proxy even within the LSA team. */
+static bool call_peers(struct ccl_proxy* proxy, void* argument) {
+  const ncclGinConnectionType_t* reach = argument;
+  const ncclComm_t comm = proxy->comm;
+  bool all_heard = true;
+  for (int rank = comm->rank + 1; rank < comm->nranks && !comm->stopped; rank++) {
+    const bool is_team_or_rail =
+        rank / comm->lsa_size == comm->rank / comm->lsa_size || rank % comm->lsa_size == comm->lsa_rank;
+    if (*reach == NCCL_GIN_CONNECTION_RAIL && !is_team_or_rail) continue;
+    struct gin_peer* peer = gin_peer_of(proxy, rank);
+    all_heard &= peer && gin_peer_call(proxy, peer);
+  }
+  return all_heard || comm->stopped;
+}
+
 static bool adopt(struct ccl_proxy* proxy, void* argument) {
   struct gin_service* service = argument;
   proxy->last_service = service->id;
@@ -127,8 +142,9 @@ static bool adopt(struct ccl_proxy* proxy, void* argument) {
 }
 
 ncclResult_t ccl_gin_attach(ncclComm_t comm, const char* call, const ncclDevComm_t* dev_comm, size_t far_bytes,
-                            struct gin_service** attached) {
+                            ncclGinConnectionType_t reach, struct gin_service** attached) {
   if (!comm->proxy) CCL_TRY(start(comm, call));
+  if (reach != NCCL_GIN_CONNECTION_NONE) gin_proxy_errand(comm->proxy, call_peers, &reach);
   const uint32_t id = ++comm->last_gin_service;
   struct gin_service* service = gin_service_new(dev_comm, far_bytes);
   if (!service) return ccl_bootstrap_agree(comm->bootstrap, call, ccl_fail_memory("the proxy's queues"));

@@ -14,9 +14,13 @@ struct gin_service;
 /*
  * Collective, with the communicator's device current: see ccl_bootstrap_gather for `call`. Serves the ports of
  * `dev_comm`, whose far barriers take `far_bytes`, on every rank before any returns.
+ *
+ * By then the ranks within `reach` are connected, and if one cannot be, the communicator is stopped. Others connect at
+ * their first message, which must not meet a rank that is leaving: UCX can abort a process at either end of a TCP
+ * connection that is cut while it is being made.
  */
 ncclResult_t ccl_gin_attach(ncclComm_t comm, const char* call, const ncclDevComm_t* dev_comm, size_t far_bytes,
-                            struct gin_service** service);
+                            ncclGinConnectionType_t reach, struct gin_service** service);
 
 /* The rest are local, and do nothing without a proxy. */
 

@@ -18,6 +18,8 @@ enum gin_message_kind {
   GIN_ARRIVAL,
   /* Carries nothing but `acknowledged`. */
   GIN_ACK,
+  /* Asks for one, so that both ends make their connection. */
+  GIN_HELLO,
   /* The sender is destroying its communicator. `sequence` says how many arrivals it has sent. */
   GIN_BYE,
   /* They have all come. */

@@ -7,7 +7,7 @@
 enum {
   /* A signal is often answered, and its acknowledgement then rides along. */
   ANSWER_NS = 20 * 1000,
-  /* A silent peer may have left before it had heard of this rank. The bootstrap knows, and is asked this often. */
+  /* A silent peer may have left, and its farewell not have come. The bootstrap knows, and is asked this often. */
   SILENT_AFTER_NS = 250 * 1000 * 1000,
   ASK_NS = 50 * 1000 * 1000,
   /*
@@ -23,7 +23,7 @@ static void make_busy(struct ccl_proxy* proxy, struct gin_peer* peer) {
 }
 
 static bool owes_answer(const struct gin_peer* peer) {
-  return peer->numbered != peer->acknowledged || peer->gets_asked > 0;
+  return peer->numbered != peer->acknowledged || peer->gets_asked > 0 || peer->contact == GIN_CALLED;
 }
 
 struct gin_peer* gin_peer_of(struct ccl_proxy* proxy, int rank) {
@@ -72,6 +72,15 @@ void gin_peer_send(struct ccl_proxy* proxy, struct gin_peer* peer, struct gin_me
   peer->outbox[peer->outbox_count++] = *header;
   make_busy(proxy, peer);
   if (peer->outbox_count == GIN_BUNDLE_MESSAGES) empty_outbox(proxy, peer);
+}
+
+bool gin_peer_call(struct ccl_proxy* proxy, struct gin_peer* peer) {
+  if (peer->contact == GIN_UNHEARD) {
+    if (!owes_answer(peer)) peer->heard_at = proxy->now;
+    peer->contact = GIN_CALLED;
+    gin_peer_send(proxy, peer, &(struct gin_message){.kind = GIN_HELLO}, NULL);
+  }
+  return peer->contact == GIN_HEARD || peer->has_left;
 }
 
 void gin_peer_applied(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gin_message* header) {
@@ -139,6 +148,7 @@ static bool take(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gi
                (const char*)data + offsetof(struct ccl_error, text));
       break;
     case GIN_BYE_ANSWER: peer->knows_we_leave = true; break;
+    case GIN_HELLO: gin_peer_send(proxy, peer, &(struct gin_message){.kind = GIN_ACK}, NULL); break;
     case GIN_ACK: break;
     default: return gin_refuse(proxy, header);
   }
@@ -168,6 +178,7 @@ static bool on_received(void* owner, const struct gin_message* header, const voi
   }
   struct gin_peer* peer = gin_peer_of(proxy, header->sender);
   if (!peer) return false;
+  peer->contact = GIN_HEARD;
   take_acknowledgement(proxy, peer, header->acknowledged);
   if (header->kind != GIN_BUNDLE) return take(proxy, peer, header, data, bytes, offer);
   take_bundle(proxy, peer, header, data, bytes);

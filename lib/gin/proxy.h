@@ -93,6 +93,8 @@ struct gin_peer {
   LIST_ENTRY(gin_peer) link;
   bool is_listed;
   int rank;
+  /* Once it has spoken, neither leaves without a farewell. */
+  enum { GIN_UNHEARD, GIN_CALLED, GIN_HEARD } contact;
 
   uint32_t numbered;
   uint32_t acknowledged;
@@ -208,6 +210,10 @@ void gin_lane_raise(const struct gin_lane* lane, uint32_t tally, uint64_t increa
 /* peer.c */
 
 struct gin_peer* gin_peer_of(struct ccl_proxy* proxy, int rank);
+
+/* Greets a peer that has not been heard or greeted yet. Returns whether it has been heard, or has left. */
+bool gin_peer_call(struct ccl_proxy* proxy, struct gin_peer* peer);
+
 static inline bool gin_peer_has_credit(const struct gin_peer* peer) {
   return peer->numbered - peer->acknowledged < GIN_CREDITS;
 }

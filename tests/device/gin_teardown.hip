@@ -105,14 +105,40 @@ TEST_CASE("queued puts arrive although their devComm, window or communicator goe
   });
 }
 
-TEST_CASE("a first signal to a rank that is slow to leave stops nothing", "[gin]") {
+TEST_CASE("a devComm connects the ranks that it reaches, so that no first message meets one that leaves", "[gin]") {
+  for_each_layout({{6, 2}}, [](layout shape) {
+    gin_job job(shape, 4096);
+    const size_t before = job.network.connections();
+    ncclComm_t comms[6] = {};
+    ncclDevComm dev_comms[6];
+    ncclGroupStart();
+    for (int rank = 0; rank < 6; ++rank) ncclCommSplit(job.comm(rank), 0, rank, &comms[rank], nullptr);
+    REQUIRE_OK(ncclGroupEnd());
+    REQUIRE(job.network.connections() == before);
+
+    for (const auto& [reach, peers] : {std::pair{NCCL_GIN_CONNECTION_RAIL, 3U}, {NCCL_GIN_CONNECTION_FULL, 5U}}) {
+      ncclDevCommRequirements requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+      requirements.ginConnectionType = reach;
+      ncclGroupStart();
+      for (int rank = 0; rank < 6; ++rank) ncclDevCommCreate(comms[rank], &requirements, &dev_comms[rank]);
+      REQUIRE_OK(ncclGroupEnd());
+      REQUIRE(job.network.connections() - before == size_t{6} * peers);
+    }
+    for (ncclComm_t comm : comms) REQUIRE_OK(ncclCommDestroy(comm));
+    REQUIRE(job.network.connections() - before == size_t{6} * 5);
+  });
+}
+
+TEST_CASE("a signal to a rank that is slow to leave, and whose farewell is lost, stops nothing", "[gin]") {
   for_each_layout({{2, 1}}, [](layout shape) {
     gin_job job(shape, kBytes);
     for (const int leaver : {0, 1}) {
       const int stayer = 1 - leaver;
       offspring pair(job);
       ncclResult_t settled = ncclInternalError;
+      job.network.hold();
       job.network.after_next_close([&] {
+        job.network.release();
         job.launch(stayer, signal_next, 1, 1, pair.views[stayer], 0U);
         job.sync(stayer);
         settled = ncclCommWindowDeregister(pair.comms[stayer], pair.views[stayer].source);

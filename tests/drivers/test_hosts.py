@@ -154,7 +154,7 @@ def test_scenario_between_processes(start, scenario, team_size):
 
 @pytest.mark.parametrize("transports", ["sysv,cma", "tcp"])
 @pytest.mark.parametrize(
-    ("scenario", "ranks"), [("flooded_leaver", 3), ("flooded_acquaintance", 3), ("departed_strangers", 4)]
+    ("scenario", "ranks"), [("flooded_leaver", 3), ("departed_ranks", 4)]
 )
 def test_puts_to_a_rank_that_leaves_disturb_nobody(start, scenario, ranks, transports):
     job = start([GIN_RANKS, scenario], [[]] * ranks, NCCL_LSA_TEAM_SIZE=1, UCX_TLS=transports)
@@ -163,10 +163,17 @@ def test_puts_to_a_rank_that_leaves_disturb_nobody(start, scenario, ranks, trans
 
 def test_puts_over_tcp_to_ranks_that_have_left_disturb_nobody(start, tmp_path):
     go = tmp_path / "go"
-    job = start([GIN_RANKS, "departed_strangers"], [[]] * 4, NCCL_LSA_TEAM_SIZE=1, UCX_TLS="tcp", GO_FILE=go)
+    job = start([GIN_RANKS, "departed_ranks"], [[]] * 4, NCCL_LSA_TEAM_SIZE=1, UCX_TLS="tcp", GO_FILE=go)
     job.finish([0, 2])
     go.touch()
     assert job.finish() == verdicts("right", 4)
+
+
+def test_a_rank_that_cannot_be_reached_fails_the_set_up(start):
+    job = start(["examples/ring"], [[], []], NCCL_LSA_TEAM_SIZE=1, UCX_TLS="self")
+    for process, log in zip(job.processes, job.logs, strict=True):
+        assert process.wait(timeout=60) == 1
+        assert log.read_text().startswith("rank 1 is lost: rank 0's GIN connection to it has failed")
 
 
 def test_a_full_queue_loses_nothing_while_a_rank_is_paused(start):

@@ -221,6 +221,10 @@ static void seed_valid_traffic(void) {
   seed_message(EAGER, (struct gin_message){.kind = GIN_ACK, .acknowledged = 1}, 0);
   CHECK(goes_on(3) && barrier_round() == 1 && rig.sent[GIN_REPLY] == 1);
 
+  seed_message(EAGER, (struct gin_message){.kind = GIN_HELLO}, 0);
+  seed_event(WAIT, 1);
+  CHECK(goes_on(0) && rig.sent[GIN_ACK] == 1);
+
   struct gin_message reply = transfer(GIN_REPLY, 0, LARGE, 16);
   reply.acknowledged = 2;
   seed_event(LETTER, AS_GET);

@@ -97,7 +97,8 @@ void rig_run(bool (*on_turn)(void)) {
   network.on_turn = on_turn;
 
   const ncclDevComm_t dev_comm = {.ginContextCount = CONTEXTS, .ccl.gin = rig.shape};
-  CHECK(ccl_gin_attach(&rig.comm, "a call", &dev_comm, FAR_BYTES, &rig.service) == ncclSuccess);
+  CHECK(ccl_gin_attach(&rig.comm, "a call", &dev_comm, FAR_BYTES, NCCL_GIN_CONNECTION_NONE, &rig.service) ==
+        ncclSuccess);
   gin_proxy_run(rig.comm.proxy);
   ccl_gin_leave(&rig.comm);
   ccl_gin_close(&rig.comm);

@@ -29,6 +29,7 @@ struct behaviour {
   bool pauses = false;
   bool altered = false;
   size_t overtakes = 0;
+  size_t connections = 0;
   std::function<bool(test::network::header&)> change;
   std::function<void()> after_close;
   std::minstd_rand random;
@@ -67,6 +68,11 @@ void network::scramble(uint32_t seed) {
 size_t network::overtakes() const {
   const std::lock_guard<std::mutex> guard(lock);
   return now.overtakes;
+}
+
+size_t network::connections() const {
+  const std::lock_guard<std::mutex> guard(lock);
+  return now.connections;
 }
 
 void network::hold() {
@@ -194,6 +200,7 @@ ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params, u
   const ucs_status_t status = REAL(ucp_ep_create)(worker, params, ep_p);
   const std::lock_guard<std::mutex> guard(lock);
   if (status == UCS_OK) workers[*ep_p] = worker;
+  ++now.connections;
   return status;
 }
 

@@ -26,6 +26,9 @@ class network {
   /// How many messages have overtaken an earlier one to the same peer.
   size_t overtakes() const;
 
+  /// How many connections have been opened, counted at each end.
+  size_t connections() const;
+
   /// No message leaves between these two.
   void hold();
   void release();

@@ -321,10 +321,7 @@ __global__ void flood(ncclDevComm comm, ncclWindow_t window, int peer, int puts)
 
 __global__ void await_puts(ncclDevComm comm, int puts) { ncclGin{comm, 0}.waitSignal(ncclCoopThread{}, 0, puts); }
 
-__global__ void meet(ncclDevComm comm) { ncclGinBarrier(ncclCoopThread{}, ncclGin{comm, 0}, ncclTeamTagWorld{}, 0); }
-
 // Rank 0 leaves one communicator after another while the others' puts pour in, and at first before they do.
-template <bool MeetFirst>
 bool flooded_leaver(ncclUniqueId id, int rank, int ranks) {
   const ncclDevCommRequirements requirements = gin_requirements();
   Rank self(id, rank, ranks, lsa_barriers(0));
@@ -333,7 +330,6 @@ bool flooded_leaver(ncclUniqueId id, int rank, int ranks) {
     check(ncclCommSplit(parent, 0, 0, &self.comm, nullptr));
     const ncclWindow_t window = lasting_window(self, kMiB);
     check(ncclDevCommCreate(self.comm, &requirements, &self.dev_comm));
-    if (MeetFirst) meet<<<1, 1, 0, self.stream>>>(self.dev_comm);
     if (rank == 0) await_puts<<<1, 1, 0, self.stream>>>(self.dev_comm, round / 4 * 5);
     if (rank != 0) flood<<<1, 1, 0, self.stream>>>(self.dev_comm, window, 0, 300);
     self.finish();
@@ -343,8 +339,8 @@ bool flooded_leaver(ncclUniqueId id, int rank, int ranks) {
   return true;
 }
 
-// The even ranks leave before any proxy has heard of them. The odd ones wait for the file GO_FILE, if that is set.
-bool departed_strangers(ncclUniqueId id, int rank, int ranks) {
+// The even ranks leave before any put. The odd ones wait for the file GO_FILE, if that is set.
+bool departed_ranks(ncclUniqueId id, int rank, int ranks) {
   const Rank self(id, rank, ranks, gin_requirements());
   const ncclWindow_t window = lasting_window(self, kMiB);
   if (rank % 2 == 0) return true;
@@ -387,17 +383,12 @@ bool endless_traffic(ncclUniqueId id, int rank, int ranks) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, RankMain> scenarios = {{"strong_signal", strong_signal},
-                                                     {"full_queue", full_queue},
-                                                     {"huge_window", huge_window},
-                                                     {"windows_in_one_allocation", windows_in_one_allocation},
-                                                     {"absent_rank", absent_rank},
-                                                     {"late_rank", late_rank},
-                                                     {"watched_set_up", watched_set_up},
-                                                     {"endless_traffic", endless_traffic},
-                                                     {"flooded_leaver", flooded_leaver<false>},
-                                                     {"flooded_acquaintance", flooded_leaver<true>},
-                                                     {"departed_strangers", departed_strangers}};
+  const std::map<std::string, RankMain> scenarios = {
+      {"strong_signal", strong_signal},   {"full_queue", full_queue},
+      {"huge_window", huge_window},       {"windows_in_one_allocation", windows_in_one_allocation},
+      {"absent_rank", absent_rank},       {"late_rank", late_rank},
+      {"watched_set_up", watched_set_up}, {"endless_traffic", endless_traffic},
+      {"flooded_leaver", flooded_leaver}, {"departed_ranks", departed_ranks}};
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   REQUIRE(argc == 5 && scenarios.count(argv[1]) == 1);
   alarm(200);
