@@ -1,7 +1,7 @@
 # Replaces the test files in the list `variable` by one file for each family, which includes each in its own namespace.
 # Half of a file's compile time goes into headers. CMake's UNITY_BUILD knows neither HIP nor, before 3.31, CUDA.
 function(ccl_merge_tests variable)
-  set(families collective gin host other)
+  set(families collective fused gin host other)
   set(sources "")
   foreach(source IN LISTS ${variable})
     # Such a file serves others by name, or its macros would reach them.

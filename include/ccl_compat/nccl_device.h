@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ccl_host/dev_comm.h>
+#include <ccl_host/exchange.h>
 #include <ccl_host/grid_barrier.h>
 #include <ccl_host/pair.h>
 #include <ccl_host/workspace.h>
@@ -20,6 +21,9 @@
 #include <ccl_device/dda/collectives.hpp>
 #include <ccl_device/dda/copy.hpp>
 #include <ccl_device/dda/reduce.hpp>
+#include <ccl_device/dda/rows.hpp>
+#include <ccl_device/exchange.hpp>
+#include <ccl_device/floats.hpp>
 #include <ccl_device/gin.hpp>
 #include <ccl_device/gin_barrier.hpp>
 #include <ccl_device/grid_barrier.hpp>
@@ -30,6 +34,8 @@
 #include <ccl_device/reduce_copy.hpp>
 #include <ccl_device/resource.hpp>
 #include <ccl_device/signal_session.hpp>
+#include <ccl_device/stop.hpp>
+#include <ccl_device/tile_reduce.hpp>
 #include <ccl_device/window.hpp>
 #endif
 #endif

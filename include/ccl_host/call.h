@@ -17,7 +17,8 @@ typedef enum {
   /** The rest have no `ccl::dda::shape`. */
   cclValueKind,
   cclSendKind,
-  cclRecvKind
+  cclRecvKind,
+  cclRowsKind
 } cclKind_t;
 
 /* The rest is private, and covered by CCL_LAYOUT_VERSION. */
@@ -27,6 +28,9 @@ struct cclCall {
   uint64_t count;
   uint64_t fields;
 };
+
+/** The count of cclRowsKind has the rows' width in so many low bits, and their number above. */
+#define CCL_ROW_WIDTH_BITS 21
 
 /** The first bit of each field. A type of ncclNumTypes, or an op of ncclNumOps, is one of the user's. */
 enum cclCallField {

@@ -18,7 +18,8 @@ typedef enum {
   cclPrimitiveGinQueue = 7,
   cclPrimitivePair = 8,
   cclPrimitiveCollective = 9,
-  cclPrimitiveGridBarrier = 10
+  cclPrimitiveGridBarrier = 10,
+  cclPrimitiveExchange = 11
 } cclPrimitive_t;
 
 #define CCL_FAILURE_MAX_RANKS 64
@@ -30,8 +31,8 @@ typedef struct CCL_ABI cclFailure {
   cclPrimitive_t primitive;
   /** ncclTimeout if the budget ran out; ncclRemoteError if the communicator was stopped. */
   ncclResult_t result;
-  /** The index of the barrier, signal, counter, pair or workspace; the mailbox's block; or the context of a flush or a
-   * queue. */
+  /** The index of the barrier, signal, counter, pair, workspace or exchange; the mailbox's block; or the context of a
+   * flush or a queue. */
   uint32_t index;
   /** The round or epoch, of which the first is 1. For a signal or a counter, the low bits of the awaited value. */
   uint32_t round;

@@ -52,8 +52,11 @@ enum cclStopReason {
   CCL_STOPPED_BY_ORPHAN,
   CCL_STOPPED_BY_ABSENCE,
   CCL_STOPPED_BY_MISMATCH,
-  CCL_STOPPED_BY_SESSION
+  CCL_STOPPED_BY_SESSION,
+  CCL_STOPPED_BY_COMPLAINT
 };
+
+enum { CCL_COMPLAINT_NUMBERS = 4, CCL_COMPLAINT_BYTES = 192 };
 
 /** In pinned host memory. `reason` is the stop word, which every long wait reads. */
 struct cclStopSlot {
@@ -62,6 +65,10 @@ struct cclStopSlot {
   int32_t peer;
   struct cclCall mine;
   struct cclCall theirs;
+  /** The arguments of ccl::stop. */
+  int64_t numbers[CCL_COMPLAINT_NUMBERS];
+  int32_t result;
+  char text[CCL_COMPLAINT_BYTES];
 };
 
 /** A devComm's latest failure, in pinned host memory. `version` is odd while a kernel writes it. */

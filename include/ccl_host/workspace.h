@@ -24,6 +24,8 @@ typedef struct CCL_ABI cclWorkspaceHandle {
     uint32_t oneShot;
     uint32_t flagged;
   } thresholds[cclValueKind];
+  /** Each index's room for rows. The rooms follow the last index. */
+  uint32_t rowFloats;
 } cclWorkspaceHandle_t;
 
 /**
@@ -37,6 +39,13 @@ typedef struct CCL_ABI cclWorkspaceHandle {
 CCL_EXPORT ncclResult_t cclWorkspaceCreateRequirement(ncclComm_t comm, ncclTeam_t team, int count, size_t bytes,
                                                       cclWorkspaceHandle_t* handle,
                                                       ncclDevResourceRequirements_t* node);
+
+/**
+ * Local. Adds to that request, for each index, room for `floats` sums of `ccl::dda::all_reduce_rows`: from a row's
+ * length up to 2^20. Each roomful costs one all-reduce, so give it several rows if a block has many.
+ */
+CCL_EXPORT ncclResult_t cclWorkspaceReserveRows(size_t floats, cclWorkspaceHandle_t* handle,
+                                                ncclDevResourceRequirements_t* node);
 
 /*
  * The rest is private, and covered by CCL_LAYOUT_VERSION.
@@ -54,6 +63,8 @@ struct cclWorkspaceState {
   uint32_t direct;
   /** For coops that cannot vote. */
   uint32_t ballot;
+  /** How many rows an all_reduce_rows had finished when it timed out. */
+  uint64_t rowsDone;
 };
 
 /** Banks are stamped anew this often, so that no old line ever bears the number of a new round. */

@@ -40,6 +40,10 @@ struct ccl_call {
  */
 ncclResult_t ccl_submit(struct ccl_call* call, ncclResult_t checked);
 
+/* ncclDevCommCreate under another name. */
+ncclResult_t ccl_submit_dev_comm(const char* name, ncclComm_t comm, ncclResult_t checked,
+                                 const ncclDevCommRequirements_t* requirements, ncclDevComm_t* dev_comm);
+
 bool ccl_group_is_open(void);
 
 /* Returns `result`. If that is a failure, an open group ends with it too. */

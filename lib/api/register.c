@@ -30,12 +30,17 @@ static ncclResult_t run_dev_comm(const struct ccl_call* call, ncclResult_t mine)
   return ccl_dev_comm_create(call->comm, call->name, mine, call->plan, call->dev_comm);
 }
 
-ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements_t* requirements, ncclDevComm_t* devComm) {
+ncclResult_t ccl_submit_dev_comm(const char* name, ncclComm_t comm, ncclResult_t checked,
+                                 const ncclDevCommRequirements_t* requirements, ncclDevComm_t* dev_comm) {
   CCL_TRY(ccl_comm_acquire_ready(comm));
   const struct ccl_plan_teams teams = {comm->nranks, comm->lsa_size};
   ccl_comm_release(comm);
-  struct ccl_call call = {.name = "ncclDevCommCreate", .comm = comm, .run = run_dev_comm, .dev_comm = devComm};
-  const ncclResult_t checked = requirements && devComm ? ccl_plan_make(requirements, &teams, &call.plan)
-                                                       : ccl_fail_null(devComm ? "requirements" : "devComm");
-  return ccl_submit(&call, checked);
+  struct ccl_call call = {.name = name, .comm = comm, .run = run_dev_comm, .dev_comm = dev_comm};
+  return ccl_submit(&call, checked == ncclSuccess ? ccl_plan_make(requirements, &teams, &call.plan) : checked);
+}
+
+ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements_t* requirements, ncclDevComm_t* devComm) {
+  const ncclResult_t checked =
+      requirements && devComm ? ncclSuccess : ccl_fail_null(devComm ? "requirements" : "devComm");
+  return ccl_submit_dev_comm(__func__, comm, checked, requirements, devComm);
 }

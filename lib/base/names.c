@@ -1,5 +1,7 @@
 #include "base/names.h"
 
+#include "base/error.h"
+
 static const struct {
   const char* name;
   size_t size;
@@ -10,8 +12,8 @@ static const struct {
 const char* ccl_kind_name(unsigned kind) {
   static const char* const names[] = {
       "all-reduce", "reduce",     "reduce-scatter",        "broadcast", "all-gather", "gather",
-      "scatter",    "all-to-all", "all-reduce of a value", "send",      "receive"};
-  return kind <= cclRecvKind ? names[kind] : "something unknown";
+      "scatter",    "all-to-all", "all-reduce of a value", "send",      "receive",    "all-reduce of rows"};
+  return kind <= cclRowsKind ? names[kind] : "something unknown";
 }
 
 const char* ccl_type_name(unsigned type) { return type < ncclNumTypes ? types[type].name : "a type of its own"; }
@@ -22,3 +24,14 @@ const char* ccl_op_name(unsigned op) {
 }
 
 size_t ccl_type_size(ncclDataType_t type) { return types[type].size; }
+
+ncclResult_t ccl_check_type(ncclDataType_t type) {
+  if ((unsigned)type < ncclNumTypes) return ncclSuccess;
+  return ccl_fail(ncclInvalidArgument, "the type is %d, which is no ncclDataType_t", (int)type);
+}
+
+ncclResult_t ccl_check_fused_type(ncclDataType_t type) {
+  CCL_TRY(ccl_check_type(type));
+  if (type == ncclFloat16 || type == ncclBfloat16 || type == ncclFloat32) return ncclSuccess;
+  return ccl_fail(ncclInvalidArgument, "the type is %s, but must be float16, bfloat16 or float32", types[type].name);
+}

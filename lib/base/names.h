@@ -8,6 +8,10 @@ const char* ccl_kind_name(unsigned kind);
 const char* ccl_type_name(unsigned type);
 const char* ccl_op_name(unsigned op);
 
+/* These refuse what is no type, and what is none of the fused operations'. */
+ncclResult_t ccl_check_type(ncclDataType_t type);
+ncclResult_t ccl_check_fused_type(ncclDataType_t type);
+
 /* For a valid type. */
 size_t ccl_type_size(ncclDataType_t type);
 

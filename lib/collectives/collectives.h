@@ -2,7 +2,8 @@
  */
 #pragma once
 
-#include "collectives/kernels.h"
+#include "collectives/fused_kernels.h"
+#include "collectives/operand.h"
 #include "collectives/order.h"
 #include "comm/comm.h"
 
@@ -38,10 +39,26 @@ struct ccl_request {
   const char* name;
   ncclComm_t comm;
   hipStream_t stream;
-  struct ccl_work work;
+  /* NULL for a call with a `work`. */
+  const struct ccl_fused_call* fused;
+  union {
+    struct ccl_work work;
+    struct ccl_norm_work norm;
+    struct ccl_moe_work moe;
+  };
 };
 
-static inline bool ccl_is_transfer(const struct ccl_request* request) { return request->work.kind >= cclSendKind; }
+/* What a fused call does for itself: judge its arguments, and launch under the lock. */
+struct ccl_fused_call {
+  ncclResult_t (*check)(struct ccl_request* request);
+  ncclResult_t (*launch)(struct ccl_collectives* collectives, const struct ccl_request* request);
+};
+
+extern const struct ccl_fused_call ccl_norm_call, ccl_moe_call;
+
+static inline bool ccl_is_transfer(const struct ccl_request* request) {
+  return !request->fused && request->work.kind >= cclSendKind;
+}
 
 /* setup.c */
 
@@ -60,15 +77,15 @@ void ccl_collectives_close(ncclComm_t comm);
 
 /* Refuses a bad call, and otherwise finds its windows and its op's scalar. */
 ncclResult_t ccl_request_check(struct ccl_request* request);
-ncclResult_t ccl_check_type(ncclDataType_t type);
-ncclResult_t ccl_check_memory(ncclComm_t comm, const char* name, const void* address, size_t count,
-                              ncclDataType_t type);
 
 /* ops.c */
 ncclResult_t ccl_op_resolve(struct ccl_collectives* collectives, struct ccl_work* work);
 
 /* enqueue.c */
 const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin);
+enum ccl_algorithm ccl_choose_algorithm(const cclWorkspaceHandle_t* workspace, cclKind_t kind, size_t bytes);
+/* Under the lock: returns whether a launch of `blocks` may start early, and says whether it lets the next one. */
+bool ccl_plan_overlap(struct ccl_collectives* collectives, int blocks, bool* admits_next);
 ncclResult_t ccl_enqueue_collective(const struct ccl_request* request);
 /* ccl_order_leave, which stops the communicator if it fails after a launch. */
 ncclResult_t ccl_end_launch(ncclComm_t comm, ncclResult_t launched);

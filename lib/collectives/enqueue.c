@@ -24,7 +24,7 @@ const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin) {
                                   : ccl_float_kernel(work->type, through_gin);
 }
 
-static enum ccl_algorithm choose(const cclWorkspaceHandle_t* workspace, cclKind_t kind, size_t bytes) {
+enum ccl_algorithm ccl_choose_algorithm(const cclWorkspaceHandle_t* workspace, cclKind_t kind, size_t bytes) {
   if (bytes <= workspace->thresholds[kind].oneShot) return CCL_ONE_SHOT;
   return bytes <= workspace->thresholds[kind].flagged || workspace->usesGin ? CCL_TWO_SHOT : CCL_DIRECT;
 }
@@ -41,7 +41,7 @@ static struct grid plan(const struct ccl_collectives* collectives, struct ccl_wo
   const size_t size = ccl_type_size(work->type);
   const size_t ranks = (size_t)workspace->team.nRanks;
   const size_t bytes = work->count * size;
-  work->algorithm = choose(workspace, work->kind, bytes);
+  work->algorithm = ccl_choose_algorithm(workspace, work->kind, bytes);
   const bool is_direct = work->algorithm == CCL_DIRECT;
   const bool is_split =
       work->kind <= cclReduceKind ? work->algorithm != CCL_ONE_SHOT : work->kind == cclBroadcastKind && is_direct;
@@ -65,12 +65,17 @@ static struct grid plan(const struct ccl_collectives* collectives, struct ccl_wo
                        threads > CCL_MOST_THREADS ? CCL_MOST_THREADS : (int)threads};
 }
 
+bool ccl_plan_overlap(struct ccl_collectives* collectives, int blocks, bool* admits_next) {
+  *admits_next = blocks <= collectives->early_blocks;
+  const bool overlaps = collectives->early_blocks > 0 && (*admits_next || !collectives->admitted_next);
+  collectives->admitted_next = *admits_next;
+  return overlaps;
+}
+
 static ncclResult_t launch(struct ccl_collectives* collectives, const struct ccl_request* request) {
   struct ccl_work work = request->work;
   const struct grid grid = plan(collectives, &work);
-  work.admits_next = grid.blocks <= collectives->early_blocks;
-  const bool overlaps = collectives->early_blocks > 0 && (work.admits_next || !collectives->admitted_next);
-  collectives->admitted_next = work.admits_next;
+  const bool overlaps = ccl_plan_overlap(collectives, grid.blocks, &work.admits_next);
   void* arguments[] = {&collectives->dev_comm, &collectives->workspace, &work};
   return CCL_HIP(ccl_launch(ccl_kernel_of(&work, collectives->workspace.usesGin), grid.blocks, grid.threads, arguments,
                             overlaps, request->stream));
@@ -91,7 +96,9 @@ ncclResult_t ccl_enqueue_collective(const struct ccl_request* request) {
   struct ccl_collectives* collectives = request->comm->collectives;
   pthread_mutex_lock(&collectives->lock);
   ncclResult_t result = ccl_order_enter(&collectives->order, request->stream);
-  if (result == ncclSuccess) result = ccl_end_launch(request->comm, launch(collectives, request));
+  if (result == ncclSuccess) {
+    result = ccl_end_launch(request->comm, (request->fused ? request->fused->launch : launch)(collectives, request));
+  }
   pthread_mutex_unlock(&collectives->lock);
   return result;
 }

@@ -50,6 +50,24 @@ CCL_DEVICE dda::array<T> typed(const ccl_array& array) {
   return {static_cast<T*>(array.address), array.window, array.offset};
 }
 
+CCL_DEVICE dda::algorithm algorithm_of(ccl_algorithm chosen) {
+  using dda::algorithm;
+  return chosen == CCL_ONE_SHOT   ? algorithm::one_shot
+         : chosen == CCL_TWO_SHOT ? algorithm::two_shot
+                                  : algorithm::direct;
+}
+
+/// The block's, for a kernel that may have started early.
+template <bool Gin>
+CCL_DEVICE dda::basic_session<Gin, false> session_for(const ncclDevComm& comm, const cclWorkspaceHandle& workspace,
+                                                      dda::algorithm chosen, bool admits_next) {
+  dda::basic_session<Gin, false> session{comm, workspace, blockIdx.x, chosen};
+  session.inputs_predate_launch = true;
+  session.overlaps_previous_kernel = true;
+  session.admits_next_kernel = admits_next;
+  return session;
+}
+
 /// With `Algorithm` automatic, it runs the one that the host has chosen.
 template <class T, class Op, dda::algorithm Algorithm, bool Gin>
 __global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
@@ -58,14 +76,8 @@ __global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
   if (work.share == 0) return;
   if (workspace.usesGin != Gin) __builtin_unreachable();
 
-  const algorithm chosen = Algorithm != algorithm::automatic ? Algorithm
-                           : work.algorithm == CCL_ONE_SHOT  ? algorithm::one_shot
-                           : work.algorithm == CCL_TWO_SHOT  ? algorithm::two_shot
-                                                             : algorithm::direct;
-  dda::basic_session<Gin, false> session{comm, workspace, blockIdx.x, chosen};
-  session.inputs_predate_launch = true;
-  session.overlaps_previous_kernel = true;
-  session.admits_next_kernel = work.admits_next;
+  const algorithm chosen = Algorithm != algorithm::automatic ? Algorithm : algorithm_of(work.algorithm);
+  auto session = session_for<Gin>(comm, workspace, chosen, work.admits_next);
   session.label = {work.count & SIZE_MAX / 2, work.type, work.op};
 
   const size_t begin = blockIdx.x * work.share;

@@ -46,10 +46,22 @@ static ncclResult_t launch_all_idle(bool through_gin, hipStream_t stream) {
   return launch_idle(ccl_transfer_kernel(), &(struct ccl_ports){0}, &(struct ccl_transfers){0}, stream);
 }
 
+static ncclResult_t launch_fused_idle(bool through_gin, hipStream_t stream) {
+  for (ncclDataType_t type = 0; type < ncclNumTypes; type++) {
+    const void* norm = ccl_norm_kernel(type, through_gin);
+    if (!norm) continue;
+    CCL_TRY(launch_idle(norm, &(cclWorkspaceHandle_t){0}, &(struct ccl_norm_work){0}, stream));
+    CCL_TRY(launch_idle(ccl_moe_kernel(type, false), &(cclMoeHandle_t){0}, &(struct ccl_moe_work){0}, stream));
+    CCL_TRY(launch_idle(ccl_moe_kernel(type, true), &(cclMoeHandle_t){0}, &(struct ccl_moe_work){0}, stream));
+  }
+  return ncclSuccess;
+}
+
 static ncclResult_t warm_up(bool through_gin) {
   hipStream_t stream;
   CCL_TRY(ccl_stream_hold(&stream));
   ncclResult_t result = launch_all_idle(through_gin, stream);
+  if (result == ncclSuccess) result = launch_fused_idle(through_gin, stream);
   if (result == ncclSuccess) result = CCL_HIP(hipStreamSynchronize(stream));
   ccl_stream_drop();
   return result;
@@ -111,6 +123,7 @@ static ncclResult_t make_dev_comm(ncclComm_t comm, const char* call) {
   ccl_workspace_ask(comm, (ncclTeam_t){comm->nranks, comm->rank, 1}, indices,
                     (size_t)blocks * CCL_DEFAULT_WORKSPACE_BYTES / (size_t)indices, &collectives->workspace,
                     &workspace);
+  cclWorkspaceReserveRows(CCL_MOST_HIDDEN, &collectives->workspace, &workspace);
   workspace.next = &ports;
 
   ncclDevCommRequirements_t requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;

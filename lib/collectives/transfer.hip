@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(CCL_MOST_THREADS)
       }
       return awaited == kNone || atomicMin(&chosen, kNone) != kNone;
     };
-    if (!ccl::detail::deadline(ccl::detail::patience_of(comm)).poll(comm, one_is_ready)) {
+    if (!ccl::detail::deadline(ccl::patience_of(comm)).poll(comm, one_is_ready)) {
       const ccl_transfer late = all.at[awaited];
       ccl::detail::raise_stop(comm, CCL_STOPPED_BY_ABSENCE, late.peer,
                               lane_of(awaited).call(late.sends ? cclSendKind : cclRecvKind));

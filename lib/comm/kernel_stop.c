@@ -26,6 +26,11 @@ static struct call unpack(const struct cclCall* packed) {
   const bool reduces = ccl_kind_reduces(call.kind);
   char root[16] = "";
   if (ccl_kind_has_root(call.kind)) snprintf(root, sizeof root, ", root %u", call.root);
+  if (call.kind == cclRowsKind) {
+    snprintf(call.text, sizeof call.text, "%s (%llu of %llu elements, %s)", ccl_kind_name(call.kind),
+             call.count >> CCL_ROW_WIDTH_BITS, call.count % (1U << CCL_ROW_WIDTH_BITS), ccl_type_name(call.type));
+    return call;
+  }
   snprintf(call.text, sizeof call.text, "%s (count %llu, %s%s%s%s)", ccl_kind_name(call.kind), call.count,
            ccl_type_name(call.type), reduces ? ", " : "", reduces ? ccl_op_name(call.op) : "", root);
   return call;
@@ -51,6 +56,25 @@ static struct ccl_error explain_mismatch(int rank, const struct call* mine, int 
                         difference(mine, theirs), rank, mine->text, peer, theirs->text);
 }
 
+static struct ccl_error explain_complaint(int rank, const struct cclStopSlot* slot) {
+  const bool is_failure = slot->result > ncclSuccess && slot->result < ncclNumResults && slot->result != ncclInProgress;
+  struct ccl_error error =
+      ccl_error_make(is_failure ? (ncclResult_t)slot->result : ncclInvalidUsage, "on rank %d, ", rank);
+  _Static_assert(
+      sizeof "on rank 4095, " + CCL_COMPLAINT_BYTES + CCL_COMPLAINT_NUMBERS * sizeof "-9223372036854775808" <=
+          sizeof error.text,
+      "any complaint fits");
+  size_t used = strlen(error.text);
+  const char* rest = slot->text;
+  const char* gap;
+  for (int i = 0; i < CCL_COMPLAINT_NUMBERS && (gap = strstr(rest, "{}")); i++, rest = gap + 2) {
+    used += (size_t)snprintf(error.text + used, sizeof error.text - used, "%.*s%lld", (int)(gap - rest), rest,
+                             (long long)slot->numbers[i]);
+  }
+  snprintf(error.text + used, sizeof error.text - used, "%s", rest);
+  return error;
+}
+
 static struct ccl_error explain(ncclComm_t comm, uint32_t reason, const struct cclStopSlot* slot) {
   const struct call mine = unpack(&slot->mine);
   const struct call theirs = unpack(&slot->theirs);
@@ -59,6 +83,7 @@ static struct ccl_error explain(ncclComm_t comm, uint32_t reason, const struct c
       return ccl_error_make(ncclTimeout, "rank %d's %s waited %d ms (CCL_TIMEOUT_MS) in vain for rank %d", comm->rank,
                             mine.text, comm->timeout_ms, slot->peer);
     case CCL_STOPPED_BY_MISMATCH: return explain_mismatch(comm->rank, &mine, slot->peer, &theirs);
+    case CCL_STOPPED_BY_COMPLAINT: return explain_complaint(comm->rank, slot);
     case CCL_STOPPED_BY_SESSION:
       return ccl_error_make(ncclInvalidUsage,
                             "a kernel of rank %d used the wrong session for its workspace: a team within the LSA team "
@@ -78,5 +103,7 @@ void ccl_comm_heed_kernels(ncclComm_t comm) {
   if (reason <= CCL_STOPPED_BY_HOST || comm->stopped) return;
   const struct ccl_error cause = explain(comm, reason, slot);
   /* No one rank is to blame for calls that differ. */
-  ccl_bootstrap_stop(comm->bootstrap, &cause, reason == CCL_STOPPED_BY_MISMATCH ? cause.result : ncclRemoteError);
+  const bool is_shared =
+      reason == CCL_STOPPED_BY_MISMATCH || (reason == CCL_STOPPED_BY_COMPLAINT && cause.result == ncclInvalidUsage);
+  ccl_bootstrap_stop(comm->bootstrap, &cause, is_shared ? cause.result : ncclRemoteError);
 }

@@ -28,7 +28,7 @@ ncclResult_t ccl_comm_open_resources(ncclComm_t comm) {
   comm->entered = true;
 
   void* stop_slot;
-  CCL_TRY(ccl_pinned_alloc(&stop_slot, CCL_LINE_BYTES));
+  CCL_TRY(ccl_pinned_alloc(&stop_slot, sizeof(struct cclStopSlot)));
   comm->stop_slot = stop_slot;
 
   /* Records have their own cache lines, since kernels read them through caches that writes do not reach. */

@@ -142,6 +142,15 @@ static ncclResult_t with_record(struct request request, const ncclDevComm_t* dev
   return result;
 }
 
+static ncclResult_t do_nothing(struct request* request) {
+  (void)request;
+  return ncclSuccess;
+}
+
+ncclResult_t ccl_dev_comm_check(ncclComm_t comm, const ncclDevComm_t* dev_comm) {
+  return with_record((struct request){.comm = comm}, dev_comm, do_nothing);
+}
+
 static ncclResult_t destroy_on_device(void* argument) {
   const struct request* request = argument;
   CCL_TRY(ccl_window_deregister(request->comm, request->record->window));

@@ -21,6 +21,7 @@ static int describe_wait(const cclFailure_t* failure, char* text, size_t size) {
     case cclPrimitiveGinQueue:
       return snprintf(text, size, "the wait for room in the queue of GIN context %u %s", index, end);
     case cclPrimitivePair: return snprintf(text, size, "pair %u %s in round %u", index, end, failure->round);
+    case cclPrimitiveExchange: return snprintf(text, size, "exchange %u %s in round %u", index, end, failure->round);
     case cclPrimitiveCollective:
       return snprintf(text, size, "the collective on workspace index %u %s in round %u", index, end, failure->round);
     case cclPrimitiveGridBarrier:

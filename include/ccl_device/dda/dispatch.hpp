@@ -1,24 +1,12 @@
 // From a collective call to its algorithm.
 #pragma once
 
+#include <ccl_device/data_type.hpp>
 #include <ccl_device/dda/collective/quick_direct.hpp>
 #include <ccl_device/dda/collective/quick_words.hpp>
 
 namespace ccl {
 namespace detail {
-
-template <class T>
-CCL_DEVICE constexpr ncclDataType_t type_code() {
-  using format = format_t<T>;
-  if constexpr (std::is_same_v<format, half_format>) return ncclFloat16;
-  if constexpr (std::is_same_v<format, bfloat16_format>) return ncclBfloat16;
-  if constexpr (std::is_same_v<format, e4m3_format>) return ncclFloat8e4m3;
-  if constexpr (std::is_same_v<format, e5m2_format>) return ncclFloat8e5m2;
-  if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? ncclFloat32 : ncclFloat64;
-  constexpr int kSigned = sizeof(T) == 1 ? ncclInt8 : sizeof(T) == 4 ? ncclInt32 : ncclInt64;
-  return std::is_integral_v<T> && sizeof(T) != 2 ? static_cast<ncclDataType_t>(kSigned + std::is_unsigned_v<T>)
-                                                 : ncclNumTypes;
-}
 
 template <class Op>
 inline constexpr ncclRedOp_t kOpCode = std::is_same_v<Op, sum>    ? ncclSum
@@ -32,10 +20,11 @@ template <class In, class Out, class Op, class Session>
 CCL_DEVICE cclCall describe(const Session& session, const dda::shape& call, dda::algorithm chosen) {
   const bool is_labelled = session.label.count != SIZE_MAX;
   const uint64_t count = is_labelled ? session.label.count : call.stride != 0 ? call.stride : call.elements.size();
-  const uint32_t type = is_labelled ? session.label.type : type_code<In>();
+  const uint32_t type = is_labelled ? session.label.type : kDataType<In>;
   const uint32_t op = is_labelled ? session.label.op : kOpCode<Op>;
   constexpr uint32_t kSizes = (sizeof(In) - 1) | (sizeof(Out) - 1) << 3;
-  const uint32_t fields = call.kind << CCL_KIND_AT | type << CCL_TYPE_AT | op << CCL_OP_AT | call.root << CCL_ROOT_AT |
+  const cclKind_t kind = session.label.of_rows ? cclRowsKind : call.kind;
+  const uint32_t fields = kind << CCL_KIND_AT | type << CCL_TYPE_AT | op << CCL_OP_AT | call.root << CCL_ROOT_AT |
                           static_cast<uint32_t>(chosen) << CCL_ALGORITHM_AT | kSizes << CCL_SIZES_AT;
   constexpr uint64_t kMask = (uint64_t{1} << CCL_FIELDS_END) - 1;
   return {count & kMask, (fields | call.elements.size() << CCL_SHARE_AT) & kMask};

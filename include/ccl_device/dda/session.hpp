@@ -48,7 +48,8 @@ struct CCL_ABI basic_session {
     size_t count;
     ncclDataType_t type;
     ncclRedOp_t op;
-  } label = {SIZE_MAX, ncclNumTypes, ncclNumOps};
+    bool of_rows = false;
+  } label = {SIZE_MAX, ncclNumTypes, ncclNumOps, false};
   budget timeout = budget::unlimited();
 
   /// `dev_comm` and `handle` must outlive the session.
@@ -66,7 +67,7 @@ struct CCL_ABI basic_session {
     basic_session<Gin, true> timed{comm, workspace, index, algorithm};
     timed.inputs_predate_launch = inputs_predate_launch;
     timed.overlaps_previous_kernel = overlaps_previous_kernel;
-    timed.label = {label.count, label.type, label.op};
+    timed.label = {label.count, label.type, label.op, label.of_rows};
     timed.admits_next_kernel = admits_next_kernel;
     timed.timeout = allowed;
     return timed;

@@ -1,0 +1,118 @@
+/* The shape of a mixture-of-experts layer, and the memory behind ccl_device/fused/moe.hpp. */
+#pragma once
+
+#include <ccl_host/exchange.h>
+
+CCL_BEGIN_C
+
+#define CCL_MOE_MAX_EXPERTS 1024
+#define CCL_MOE_MAX_TOP_K 32
+#define CCL_MOE_MAX_HIDDEN 65536
+#define CCL_MOE_MAX_TOKENS 32768
+/** With `fp8`, so many elements of a row share a scale. A row's last group may be short. */
+#define CCL_MOE_GROUP 128
+
+/** Start from CCL_MOE_CONFIG_INITIALIZER, and set the same on every rank. */
+typedef struct CCL_ABI cclMoeConfig {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  /** In all, and a multiple of the number of members. Member m has the m-th run of them. */
+  int experts;
+  int topK;
+  /** A multiple of 16. */
+  int hidden;
+  /** The most that one member dispatches at a time. */
+  int maxTokens;
+  /** The rows that an expert has room for. 0 stands for `maxTokens` from every member, which nothing can exceed. */
+  int capacity;
+  /** Of the tokens, the experts' outputs and the result: ncclFloat16, ncclBfloat16 or ncclFloat32. */
+  ncclDataType_t type;
+  /** Whether experts get their rows as fp8 e4m3, with a float scale for each group. */
+  bool fp8;
+} cclMoeConfig_t;
+
+#define CCL_MOE_CONFIG_INITIALIZER \
+  { sizeof(cclMoeConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, 0, 0, 0, 0, 0, ncclBfloat16, false }
+
+typedef struct CCL_ABI cclMoeHandle {
+  /** With the capacity filled in. */
+  cclMoeConfig_t config;
+  int localExperts;
+  /** How many indices there are, and so how many blocks make each call. */
+  int blocks;
+
+  /* The rest is private, and covered by CCL_LAYOUT_VERSION. */
+  cclExchangeHandle_t exchange;
+  uint32_t tag;
+  /** Each index takes so many columns of every row. As dispatched they take `rowBytes`, with the scales last. */
+  uint32_t columns;
+  uint32_t rowBytes;
+  /** An inbox has a letter from each member: a head, a count for each expert, entries, and rows. */
+  size_t entriesAt;
+  size_t rowsAt;
+  size_t letterBytes;
+  /** Each index has notes after the exchange: their head, and then these tables. */
+  size_t notesAt;
+  size_t notesBytes;
+  size_t choicesAt;
+  size_t originsAt;
+  size_t returnsAt;
+} cclMoeHandle_t;
+
+/**
+ * Local. Overwrites `node` with a request for a layer over `team`, in at most `blocks` blocks. Link the node into the
+ * requirements. `handle` becomes valid in ncclDevCommCreate, and must not move until then. A team that leaves the LSA
+ * team needs a ginConnectionType. A config that is out of range gives ncclInvalidArgument, and the field's name.
+ */
+CCL_EXPORT ncclResult_t cclMoeCreateRequirement(ncclComm_t comm, ncclTeam_t team, const cclMoeConfig_t* config,
+                                                int blocks, cclMoeHandle_t* handle,
+                                                ncclDevResourceRequirements_t* node);
+
+/* The rest is private, and covered by CCL_LAYOUT_VERSION. */
+
+/** A letter's head. The rows for its entries go back to its sender's inbox, in their order, from row `firstReturn` on.
+ */
+struct cclMoeHead {
+  uint32_t entries;
+  uint32_t firstReturn;
+};
+
+/** That a token is an expert's `position`-th from this sender, and is the letter's row `row`. */
+struct __attribute__((aligned(8))) cclMoeEntry {
+  uint16_t expert;
+  uint16_t position;
+  uint16_t row;
+};
+
+/** What the latest dispatch sent and received. A struct cclMoeSource for each member follows. */
+struct cclMoeNotes {
+  uint32_t tokens;
+  uint32_t entries;
+};
+
+struct cclMoeSource {
+  struct cclMoeHead head;
+  uint32_t firstEntry;
+};
+
+/** One of a token's top-k slots, at its sender. */
+struct __attribute__((aligned(16))) cclMoeChoice {
+  /** Where the token goes, unless the slot is masked or an earlier one takes it to the same member. */
+  char* row;
+  /** -1 if the slot is masked. */
+  int16_t member;
+  /** The token's first slot with this expert. Only that has an entry. */
+  uint16_t twin;
+  uint32_t entry;
+};
+
+/** An entry, at its receiver. */
+struct __attribute__((aligned(16))) cclMoeOrigin {
+  uint32_t packedRow;
+  uint32_t returnRow;
+  uint32_t member;
+  uint32_t row;
+};
+
+CCL_END_C

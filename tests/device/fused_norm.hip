@@ -1,0 +1,298 @@
+// All-reduce, residual and RMSNorm, bit for bit against a model that knows one row at a time.
+#include <ccl_device/fused/rms_norm.hpp>
+
+#include "device/fused.hpp"
+
+using namespace test;
+using namespace test::host;
+
+namespace {
+
+constexpr float kEps = 1e-5F;
+
+enum class stored { plain, fp8, fp8_per_row };
+
+struct layer {
+  size_t tokens, hidden;
+  ncclDataType_t type = ncclBfloat16;
+  stored form = stored::plain;
+  bool in_place = false;
+  array input = {}, residual_in = {}, weight = {}, residual_out = {}, output = {}, scales = {};
+};
+
+layer lay_out(modelled_job& ranks, layer call, const placer& where = in_plain) {
+  const size_t count = call.tokens * call.hidden;
+  call.input = ranks.make_input(call.type, count, where);
+  call.residual_in = ranks.make_input(call.type, count, where);
+  call.weight = ranks.make_input(call.type, call.hidden, where);
+  call.residual_out = call.in_place ? call.residual_in : ranks.make_output(call.type, count, where);
+  const bool is_plain = call.form == stored::plain;
+  call.output =
+      call.in_place && is_plain ? call.input : ranks.make_output(is_plain ? call.type : ncclFloat8e4m3, count, where);
+  call.scales = ranks.make_output(ncclFloat32, call.tokens + 1, where);
+  for (int rank = 0; rank < ranks.size(); ++rank)
+    set(ranks, rank, call.scales, ncclFloat32, 0, 0.03F);  // Some saturate.
+  return call;
+}
+
+float tree_of(std::vector<float> lanes) {
+  for (size_t distance = 1; distance < lanes.size(); distance *= 2) {
+    for (size_t i = 0; i < lanes.size(); i += 2 * distance) lanes[i] = plus(lanes[i], lanes[i + distance]);
+  }
+  return lanes[0];
+}
+
+float factor_of(const std::vector<float>& x) {
+  std::vector<float> tiles(32);
+  double exact = 0;
+  for (size_t first = 0; first < x.size(); first += 256) {
+    std::vector<float> lanes(32);
+    for (size_t i = first; i < first + 256 && i < x.size(); ++i) {
+      lanes[i / 8 % 32] = plus(lanes[i / 8 % 32], times(x[i], x[i]));
+      exact += double{x[i]} * x[i];
+    }
+    tiles[first / 256 % 32] = plus(tiles[first / 256 % 32], tree_of(lanes));
+  }
+  const float factor = 1 / std::sqrt(plus(tree_of(tiles) / static_cast<float>(x.size()), kEps));
+  REQUIRE(std::abs(factor * std::sqrt(exact / static_cast<double>(x.size()) + kEps) - 1) < 1e-6);
+  return factor;
+}
+
+void expect_row(modelled_job& ranks, const layer& call, int rank, size_t row, std::vector<float> x) {
+  const size_t first = row * call.hidden;
+  std::vector<float> weight(call.hidden);
+  float peak = 0;
+  for (size_t i = 0; i < call.hidden; ++i) {
+    x[i] = plus(x[i], get(ranks, rank, call.residual_in, call.type, first + i));
+    weight[i] = get(ranks, rank, call.weight, call.type, i);
+    peak = std::max(peak, std::abs(times(x[i], weight[i])));
+    set(ranks, rank, call.residual_out, call.type, first + i, x[i]);
+  }
+  const float factor = factor_of(x);
+  if (call.form == stored::fp8_per_row) set(ranks, rank, call.scales, ncclFloat32, row, scale_for(times(peak, factor)));
+  const float scale = get(ranks, rank, call.scales, ncclFloat32, call.form == stored::fp8_per_row ? row : 0);
+  for (size_t i = 0; i < call.hidden; ++i) {
+    const float value = times(times(x[i], factor), weight[i]);
+    if (call.form == stored::plain) {
+      set(ranks, rank, call.output, call.type, first + i, value);
+    } else {
+      set(ranks, rank, call.output, ncclFloat8e4m3, first + i, times(value, 1 / scale));
+    }
+  }
+}
+
+void expect(modelled_job& ranks, const layer& call) {
+  for (size_t row = 0; row < call.tokens; ++row) {
+    std::vector<float> sums(call.hidden);
+    for (int rank = 0; rank < ranks.size(); ++rank) {
+      for (size_t i = 0; i < call.hidden; ++i) {
+        const float value = get(ranks, rank, call.input, call.type, row * call.hidden + i);
+        sums[i] = rank == 0 ? value : plus(sums[i], value);
+      }
+    }
+    for (int rank = 0; rank < ranks.size(); ++rank) expect_row(ranks, call, rank, row, sums);
+  }
+}
+
+ncclResult_t issue(const modelled_job& ranks, const layer& call, int rank, float eps = kEps) {
+  const auto at = [&](const array& which) { return which.empty() ? nullptr : ranks.address(rank, which); };
+  if (call.form == stored::plain) {
+    return cclAllReduceRmsNorm(at(call.input), at(call.residual_in), at(call.weight), at(call.residual_out),
+                               at(call.output), call.tokens, call.hidden, eps, call.type, ranks.comm(rank),
+                               ranks.stream(rank));
+  }
+  return cclAllReduceRmsNormFp8(at(call.input), at(call.residual_in), at(call.weight), at(call.residual_out),
+                                at(call.output), reinterpret_cast<float*>(at(call.scales)),
+                                call.form == stored::fp8 ? cclScalePerTensor : cclScalePerRow, call.tokens, call.hidden,
+                                eps, call.type, ranks.comm(rank), ranks.stream(rank));
+}
+
+void issue_all(const modelled_job& ranks, const layer& call) {
+  for (int rank = 0; rank < ranks.size(); ++rank) REQUIRE_OK(issue(ranks, call, rank));
+}
+
+void check(modelled_job& ranks, const layer& shape, const placer& where = in_plain) {
+  CAPTURE(shape.tokens, shape.hidden, shape.type, shape.form, shape.in_place);
+  const layer call = lay_out(ranks, shape, where);
+  ranks.upload();
+  issue_all(ranks, call);
+  expect(ranks, call);
+  ranks.verify();
+  ranks.forget_arrays();
+}
+
+using bf16 = ccl::bfloat16;
+
+// The input goes through a callable, as it would from the registers of a kernel that computes it.
+__global__ void normalize_within(ncclDevComm comm, cclWorkspaceHandle workspace, bf16* data,
+                                 ccl::fused::rms_norm<bf16> norm, size_t tokens, ccl::budget budget,
+                                 ncclResult_t* results) {
+  if (results[blockIdx.x] == ncclSuccess) return;
+  const ccl::dda::session session{comm, workspace, blockIdx.x, ccl::dda::algorithm::one_shot};
+  const ncclResult_t result = ccl::fused::all_reduce_rms_norm(
+      ncclCoopCta{}, session.within(budget), [=](size_t i) { return data[i]; }, norm, data,
+      ccl::dda::share(tokens, blockIdx.x, gridDim.x, 1));
+  __syncthreads();
+  if (threadIdx.x == 0) results[blockIdx.x] = result;
+}
+
+struct own_kernel : resourced<cclWorkspaceHandle> {
+  static constexpr int kBlocks = 2;
+
+  own_kernel(const job& ranks, size_t room)
+      : resourced(ranks, [&](int rank, cclWorkspaceHandle* handle, ncclDevResourceRequirements* node) {
+          REQUIRE_OK(
+              cclWorkspaceCreateRequirement(ranks.comm(rank), ncclTeamLsa(ranks.comm(rank)), kBlocks, 0, handle, node));
+          REQUIRE_OK(cclWorkspaceReserveRows(room, handle, node));
+        }) {}
+
+  void start(const modelled_job& ranks, const layer& call, int rank, int threads, ccl::budget budget,
+             ncclResult_t* results) const {
+    const ccl::fused::rms_norm<bf16> norm = {address_of<bf16>(ranks, rank, call.residual_in),
+                                             address_of<bf16>(ranks, rank, call.weight),
+                                             address_of<bf16>(ranks, rank, call.residual_out), call.hidden, kEps};
+    ranks.launch(rank, normalize_within, kBlocks, threads, dev_comms[rank], handles[rank],
+                 address_of<bf16>(ranks, rank, call.input), norm, call.tokens, budget, results);
+  }
+};
+
+}  // namespace
+
+TEST_CASE("fused norm: every type, output, shape and alignment is exact", "[fused]") {
+  modelled_job ranks({3, 0}, 4 << 20);
+  for (const ncclDataType_t type : {ncclFloat16, ncclBfloat16, ncclFloat32}) {
+    for (const stored form : {stored::plain, stored::fp8, stored::fp8_per_row}) {
+      check(ranks, {5, 520, type, form, form == stored::fp8}, in_window);
+      check(ranks, {4, 259, type, form, form == stored::plain});
+    }
+    check(ranks, {2, 512, type}, [](int rank) { return spot{rank == 1 ? area::plain : area::window, size_t(rank)}; });
+  }
+  check(ranks, {0, 4096});
+  check(ranks, {400, 1});
+  check(ranks, {4, 32768, ncclBfloat16, stored::fp8_per_row, true}, in_window);
+  check(ranks, {1, 32767, ncclFloat16});
+}
+
+TEST_CASE("fused norm: the algorithm, the buffers and the teams change no bit", "[fused]") {
+  for (const settings& chosen : {one_shot_only(), two_shot_only(), no_flag_in_data()}) {
+    modelled_job ranks({2, 0}, 4 << 20, chosen);
+    for (const auto where : {in_window, in_plain})
+      check(ranks, {14, 7168, ncclBfloat16, stored::plain, true}, where);
+  }
+  for_each_layout({{1, 0}, {9, 0}, kMixed}, [](layout shape) {
+    modelled_job ranks(shape);
+    check(ranks, {1, 4096});
+    check(ranks, {7, 1000, ncclFloat16, stored::fp8_per_row}, in_window);
+  });
+}
+
+TEST_CASE("fused norm: it replays in a graph, in order with the other collectives", "[fused]") {
+  modelled_job ranks({3, 0});
+  const layer call = lay_out(ranks, {3, 1024, ncclFloat32, stored::plain, true}, in_window);
+  collective between = {kind::all_reduce, 1000, ncclFloat32, ncclAvg};
+  between.send = between.recv = call.output;
+  ranks.upload();
+  const graphs recorded(ranks, hipStreamCaptureModeGlobal, [&] {
+    issue_all(ranks, call);
+    for (int rank = 0; rank < ranks.size(); ++rank) REQUIRE_OK(ranks.issue(between, rank));
+  });
+  for (int replay = 0; replay < 3; ++replay) {
+    recorded.launch();
+    expect(ranks, call);
+    ranks.expect(between);
+  }
+  ranks.verify();
+}
+
+TEST_CASE("fused norm: a kernel of any size gets the same bits, and takes up a call that timed out", "[fused][wave]") {
+  modelled_job ranks({2, 0});
+  const own_kernel kernel(ranks, 2 * 600);
+  constexpr int kResults = 2 * own_kernel::kBlocks;
+  ncclResult_t* results = ranks.make_shared<ncclResult_t>(kResults);
+  for (const int threads : {32, 96, 256}) {
+    const layer call = lay_out(ranks, {11, 600, ncclBfloat16, stored::plain, true});
+    ranks.upload();
+    std::fill_n(results, kResults, ncclTimeout);
+    int launches = 0;
+    // The ranks take turns, so each gets at most two steps further.
+    for (; std::count(results, results + kResults, ncclSuccess) < kResults; ++launches) {
+      REQUIRE(launches < 20);
+      kernel.start(ranks, call, launches % 2, threads, 0, results + launches % 2 * own_kernel::kBlocks);
+      ranks.sync();
+    }
+    REQUIRE(launches > 3);
+    expect(ranks, call);
+    ranks.verify();
+    ranks.forget_arrays();
+  }
+}
+
+TEST_CASE("fused norm: a kernel with too little room, or an odd block, stops with the reason", "[fused]") {
+  for (const auto& [threads, words] : {std::pair{64, "on rank 0, a row has 600 elements, but must have from 1 to 512"},
+                                       {40, "on rank 0, RMSNorm has a hidden size of 600 and 40 threads"}}) {
+    modelled_job ranks({1, 0});
+    const layer call = lay_out(ranks, {2, 600});
+    ranks.upload();
+    ncclResult_t* results = ranks.make_shared<ncclResult_t>(2);
+    results[0] = results[1] = ncclTimeout;
+    own_kernel(ranks, 512).start(ranks, call, 0, threads, 0, results);
+    require_stopped(ranks, 0, ncclInvalidArgument, words);
+    REQUIRE(results[0] == ncclRemoteError);
+    ranks.compare();
+  }
+}
+
+TEST_CASE("fused norm: a bad argument is named, and the communicator goes on", "[fused]") {
+  modelled_job ranks({1, 0});
+  const layer good = lay_out(ranks, {2, 64, ncclBfloat16, stored::fp8_per_row});
+  ranks.upload();
+  const auto refused = [&](const char* words, const std::function<void(layer&)>& spoil, float eps = kEps) {
+    layer call = good;
+    spoil(call);
+    CHECK(issue(ranks, call, 0, eps) == ncclInvalidArgument);
+    CHECK(last_error_has(words));
+  };
+  refused("hidden is 0", [](layer& call) { call.hidden = 0; });
+  refused("hidden is 32769, but must be from 1 to 32768", [](layer& call) { call.hidden = 32769; });
+  refused("tokens is 18446744073709551615", [](layer& call) { call.tokens = SIZE_MAX; });
+  refused("`input` needs", [](layer& call) { call.tokens = size_t{1} << 34; });
+  refused("the type is float64", [](layer& call) { call.type = ncclFloat64; });
+  refused("the type is 15", [](layer& call) { call.type = static_cast<ncclDataType_t>(15); });
+  refused(
+      "eps is -1", [](layer&) {}, -1);
+  refused(
+      "eps is nan", [](layer&) {}, NAN);
+  refused("`weight` is NULL", [](layer& call) { call.weight = {}; });
+  refused("`scales` is NULL", [](layer& call) { call.scales = {}; });
+  refused("and `output`, at", [](layer& call) { call.output = call.input; });
+  refused("and `residualOut`, at", [](layer& call) { call.residual_out = call.weight; });
+  refused("in place, they must be equal", [](layer& call) {
+    call.residual_out = call.residual_in;
+    call.residual_out[0].offset += 2;
+  });
+  refused("`residualOut`, at", [](layer& call) {
+    call.form = stored::plain;
+    call.output = call.residual_out;
+  });
+  issue_all(ranks, good);
+  expect(ranks, good);
+  ranks.verify();
+}
+
+TEST_CASE("fused norm: ranks that differ, or stay away, are named", "[fused]") {
+  {
+    modelled_job ranks({2, 0});
+    REQUIRE_OK(issue(ranks, lay_out(ranks, {2, 512}), 0));
+    REQUIRE_OK(issue(ranks, lay_out(ranks, {1, 1024}), 1));
+    require_stopped(ranks, 0, ncclInvalidUsage, "all-reduce of rows (2 of 512 elements, bfloat16)");
+  }
+  {
+    modelled_job ranks({2, 0});
+    REQUIRE_OK(issue(ranks, lay_out(ranks, {1, 16, ncclFloat32}), 0));
+    REQUIRE_OK(ranks.issue(ranks.lay_out({kind::all_reduce, 16}), 1));
+    require_stopped(ranks, 0, ncclInvalidUsage, "differ in their kind");
+  }
+  modelled_job ranks({2, 0}, 1 << 20, {{"CCL_TIMEOUT_MS", "2000"}});
+  REQUIRE_OK(issue(ranks, lay_out(ranks, {2, 512}), 0));
+  require_stopped(ranks, 0, ncclTimeout, "in vain for rank 1");
+}
