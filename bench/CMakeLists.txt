@@ -1,10 +1,12 @@
 set(CCL_BENCH_NCCL "" CACHE PATH "A folder with NCCL's include/ and lib/: also build the benchmarks against it")
 
-set(benchmarks barrier reduce_copy collectives)
+set(benchmarks barrier reduce_copy collectives fused)
 set(barrier_kernels barrier.hip)
 set(reduce_copy_kernels reduce_copy.hip)
 set(collectives_kernels collective_data.hip)
 set(collectives_sources collectives.cpp collective_options.cpp collective_timing.cpp)
+set(fused_kernels fused_norm.hip fused_moe.hip)
+set(fused_sources fused.cpp)
 
 # Builds every benchmark against `library`, as the targets PREFIX_NAME, into `folder`.
 function(ccl_add_benchmarks prefix library folder)
@@ -21,6 +23,10 @@ function(ccl_add_benchmarks prefix library folder)
 endfunction()
 
 ccl_add_benchmarks(bench ccl::ccl ${CMAKE_CURRENT_BINARY_DIR})
+
+# These time the examples' own kernels, beside ccl's unfused calls.
+ccl_target_kernel_sources(bench_fused fused_loops.hip)
+target_include_directories(bench_fused PRIVATE ${PROJECT_SOURCE_DIR})
 
 # NCCL's GIN does not start without a network card, so this one is set beside UCX instead: see gin_targets.py.
 add_executable(bench_gin gin.cpp process.cpp)

@@ -31,6 +31,35 @@ double time_last_rank(const ranks& job, const std::function<void(const rank&)>& 
   return 1e3 * milliseconds;
 }
 
+graphs::graphs(const ranks& job, const std::function<void(const rank&)>& enqueue) : job_(job), graphs_(job.size()) {
+  std::vector<hipGraph_t> captured(job.size());
+  job.synchronize();
+  job.at_once([&](const rank& self) {
+    BENCH_CHECK(hipStreamBeginCapture(self.stream, hipStreamCaptureModeThreadLocal));
+    enqueue(self);
+    BENCH_CHECK(hipStreamEndCapture(self.stream, &captured[self.index]));
+  });
+  job.each([&](const rank& self) {
+    BENCH_CHECK(hipGraphInstantiate(&graphs_[self.index], captured[self.index], nullptr, nullptr, 0));
+    BENCH_CHECK(hipGraphDestroy(captured[self.index]));
+#ifdef __HIP_PLATFORM_NVIDIA__
+    // Else the first launch does this, while the peers' kernels spin.
+    BENCH_CHECK(cudaGraphUpload(graphs_[self.index], self.stream));
+#endif
+  });
+  job.synchronize();
+  replay();
+}
+
+graphs::~graphs() {
+  job_.synchronize();
+  for (hipGraphExec_t graph : graphs_) BENCH_CHECK(hipGraphExecDestroy(graph));
+}
+
+double graphs::replay() const {
+  return time_last_rank(job_, [&](const rank& self) { BENCH_CHECK(hipGraphLaunch(graphs_[self.index], self.stream)); });
+}
+
 timing time_memcpy(size_t traffic, int calls, int samples) {
   char* memory = nullptr;
   hipStream_t stream = nullptr;

@@ -88,17 +88,13 @@ class trial {
   }
 
   std::vector<double> time_graphs(int calls, int replays, int samples) {
-    const std::vector<hipGraphExec_t> graphs = capture(calls);
-    const auto launch = [&](const rank& self) { BENCH_CHECK(hipGraphLaunch(graphs[self.index], self.stream)); };
-    time_last_rank(job_, launch);
+    const graphs recorded(job_, [&](const rank& self) { enqueue(self, calls); });
     std::vector<double> times(samples);
     for (double& time : times) {
       checked(true, [&] {
-        for (int i = 0; i < replays; ++i) time += time_last_rank(job_, launch) / replays / calls;
+        for (int i = 0; i < replays; ++i) time += recorded.replay() / replays / calls;
       });
     }
-    job_.synchronize();
-    for (hipGraphExec_t graph : graphs) BENCH_CHECK(hipGraphExecDestroy(graph));
     return times;
   }
 
@@ -113,27 +109,6 @@ class trial {
   void enqueue(const rank& self, int calls) const {
     const operands buffers = operands_of(self);
     for (int i = 0; i < calls; ++i) check(issue(made_, buffers, self), made_.what.name);
-  }
-
-  [[nodiscard]] std::vector<hipGraphExec_t> capture(int calls) const {
-    std::vector<hipGraph_t> captured(job_.size());
-    std::vector<hipGraphExec_t> graphs(job_.size());
-    job_.synchronize();
-    job_.at_once([&](const rank& self) {
-      BENCH_CHECK(hipStreamBeginCapture(self.stream, hipStreamCaptureModeThreadLocal));
-      enqueue(self, calls);
-      BENCH_CHECK(hipStreamEndCapture(self.stream, &captured[self.index]));
-    });
-    job_.each([&](const rank& self) {
-      BENCH_CHECK(hipGraphInstantiate(&graphs[self.index], captured[self.index], nullptr, nullptr, 0));
-      BENCH_CHECK(hipGraphDestroy(captured[self.index]));
-#ifdef __HIP_PLATFORM_NVIDIA__
-      // Else the first launch does this, while the peers' kernels spin.
-      BENCH_CHECK(cudaGraphUpload(graphs[self.index], self.stream));
-#endif
-    });
-    job_.synchronize();
-    return graphs;
   }
 
   const ranks& job_;

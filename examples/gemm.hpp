@@ -45,7 +45,7 @@ inline size_t exchange_bytes(const Gemm& gemm, int ranks, int blocks) {
 }
 
 /// `c` gets this rank's rows.
-static __global__ void __launch_bounds__(kGemmThreads)
+static __global__ void __launch_bounds__(kGemmThreads, 2)
     gemm_reduce_scatter(ncclDevComm comm, cclExchangeHandle exchange, Gemm gemm, float* c) {
   const auto compute = [&](int owner, size_t tile, float* to) { gemm.multiply(owner, tile, to, kTile); };
   const auto add_up = [&](size_t tile, auto parts) {

@@ -31,7 +31,8 @@ struct Band {
   }
 };
 
-static __global__ void diffuse(ncclDevComm comm, cclPairHandle links, Band band, size_t steps) {
+static __global__ void __launch_bounds__(512, 2)
+    diffuse(ncclDevComm comm, cclPairHandle links, Band band, size_t steps) {
   const ncclTeam team = ncclTeamLsa(comm);
   float* const before = band.cells.lsaPtr((team.rank + team.nRanks - 1) % team.nRanks);
   float* const after = band.cells.lsaPtr((team.rank + 1) % team.nRanks);
