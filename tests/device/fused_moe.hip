@@ -259,7 +259,7 @@ TEST_CASE("MoE: an expert's capacity may be met, and exceeding it names the expe
   moe.route({3, 3}, [](int, int, int) { return 3; });
   for (int rank = 0; rank < 2; ++rank) REQUIRE_OK(moe.dispatch(rank));
   require_stopped(ranks, 1, ncclInvalidArgument,
-                  "on rank 1, MoE dispatch brought expert 3 6 tokens, but its capacity is 5");
+                  "on rank 1, MoE dispatch found that expert 3 has 6 tokens, but a capacity of 5");
   moe.expect_no_rows(1);
   ranks.compare();
 }

@@ -5,6 +5,7 @@ import re
 import pytest
 
 ALL_REDUCES = ["fused_all_reduce", "all_reduce_by_hand", "host_all_reduce"]
+FUSED = ["rms_norm", "moe", "gemm_reduce_scatter", "stencil"]
 
 
 def promised_output(source):
@@ -13,7 +14,7 @@ def promised_output(source):
     return block.replace("//   ", "")
 
 
-@pytest.mark.parametrize("name", [*ALL_REDUCES, "timeout", "recover"])
+@pytest.mark.parametrize("name", [*ALL_REDUCES, *FUSED, "timeout", "recover"])
 def test_example(run, build_dir, source_dir, name):
     output = run(build_dir / "examples" / name, check=True)
     assert (output.stdout, output.stderr) == (promised_output(source_dir / "examples" / f"{name}.hip"), "")
@@ -31,6 +32,24 @@ def test_all_reduce_with_other_rank_counts(run, build_dir, name, ranks):
 def test_host_all_reduce_between_teams(run, build_dir):
     output = run(build_dir / "examples/host_all_reduce", env={"NCCL_LSA_TEAM_SIZE": 2}, check=True)
     assert "every sum is exact" in output.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks", "team_size"),
+    [*((name, ranks, ranks) for name in FUSED for ranks in (1, 3)), ("moe", 4, 2), ("gemm_reduce_scatter", 3, 1)],
+)
+def test_fused_example_with_other_teams(run, build_dir, request, name, ranks, team_size):
+    if team_size < ranks:
+        request.getfixturevalue("ucx")
+    output = run(build_dir / "examples" / name, ranks, env={"NCCL_LSA_TEAM_SIZE": team_size}, check=True)
+    assert output.stdout.startswith(f"{ranks} ranks: ")
+
+
+def test_the_tutorial_quotes_its_example(source_dir):
+    snippets = re.findall(r"```cpp\n(.*?)```", (source_dir / "docs/tutorial.md").read_text(), re.DOTALL)
+    example = (source_dir / "examples/rms_norm.hip").read_text()
+    assert snippets
+    assert [snippet for snippet in snippets if snippet not in example] == []
 
 
 @pytest.mark.parametrize("name", ["fused_all_reduce", "host_all_reduce"])

@@ -45,6 +45,12 @@ def test_each_header_compiles_alone(toolchain, workspace, run):
     assert not complaints, complaints
 
 
+def test_the_fused_operations_use_only_what_is_public():
+    sources = list((SOURCE / "include/ccl_device/fused").rglob("*.hpp"))
+    assert sources
+    assert [path.name for path in sources if re.search(r"\b(detail|arch)(::|/)|\.ccl\.", path.read_text())] == []
+
+
 @each_toolchain
 @pytest.mark.parametrize("macros", [[], ["-DMACROS_FIRST", "-DNCCL_OS_LINUX"]], ids=["plain", "own-macros"])
 def test_program_written_for_nccl_compiles_and_calls_ccl(toolchain, macros, workspace, run):

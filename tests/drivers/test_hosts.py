@@ -105,6 +105,11 @@ def test_ring(start_on_hosts, layout, delay_ms):
     assert job.finish() == verdicts("every part went round", sum(layout))
 
 
+def test_mixture_of_experts(start_on_hosts):
+    _, job = start_on_hosts(["examples/moe"], (2, 2), 5)
+    assert job.finish() == verdicts("every token came back from its experts", 4)
+
+
 @pytest.mark.parametrize(
     ("name", "last_line"),
     [
@@ -153,9 +158,7 @@ def test_scenario_between_processes(start, scenario, team_size):
 
 
 @pytest.mark.parametrize("transports", ["sysv,cma", "tcp"])
-@pytest.mark.parametrize(
-    ("scenario", "ranks"), [("flooded_leaver", 3), ("departed_ranks", 4)]
-)
+@pytest.mark.parametrize(("scenario", "ranks"), [("flooded_leaver", 3), ("departed_ranks", 4)])
 def test_puts_to_a_rank_that_leaves_disturb_nobody(start, scenario, ranks, transports):
     job = start([GIN_RANKS, scenario], [[]] * ranks, NCCL_LSA_TEAM_SIZE=1, UCX_TLS=transports)
     assert job.finish() == verdicts("right", ranks)

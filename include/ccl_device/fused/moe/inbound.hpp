@@ -27,7 +27,8 @@ CCL_DEVICE bool count_arrivals(const moe_slice& slice, moe_tallies& tallies, int
     if (counts != nullptr) counts[expert] = static_cast<int32_t>(total);
     if (total <= static_cast<uint32_t>(layer.config.capacity)) return;
     overflows = true;
-    stop(slice.exchange.comm, ncclInvalidArgument, "MoE dispatch brought expert {} {} tokens, but its capacity is {}",
+    stop(slice.exchange.comm, ncclInvalidArgument,
+         "MoE dispatch found that expert {} has {} tokens, but a capacity of {}",
          layer.exchange.team.rank * each + expert, total, layer.config.capacity);
   });
   count_earlier_entries(tallies, slice.members);
