@@ -71,7 +71,7 @@ resourced<cclPairHandle> make_links(const job& ranks, int count) {
 }
 
 __global__ void complain(ncclDevComm comm, ncclResult_t result) {
-  ccl::stop(comm, result, "100% of {}, {}, {} and {}, but not {}", INT64_MIN, 7U, 'a', size_t{1} << 40);
+  ccl::stop(comm, result, "100% of {}, {}, {} and {}, but not {}", INT64_MIN, 7U, short{97}, size_t{1} << 40);
 }
 
 }  // namespace

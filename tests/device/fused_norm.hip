@@ -176,8 +176,7 @@ TEST_CASE("fused norm: every type, output, shape and alignment is exact", "[fuse
 TEST_CASE("fused norm: the algorithm, the buffers and the teams change no bit", "[fused]") {
   for (const settings& chosen : {one_shot_only(), two_shot_only(), no_flag_in_data()}) {
     modelled_job ranks({2, 0}, 4 << 20, chosen);
-    for (const auto where : {in_window, in_plain})
-      check(ranks, {14, 7168, ncclBfloat16, stored::plain, true}, where);
+    for (const auto where : {in_window, in_plain}) check(ranks, {14, 7168, ncclBfloat16, stored::plain, true}, where);
   }
   for_each_layout({{1, 0}, {9, 0}, kMixed}, [](layout shape) {
     modelled_job ranks(shape);
