@@ -2,8 +2,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "device/runtime_support.hpp"
 
@@ -135,6 +137,19 @@ TEST_CASE("runtime: fresh memory is not zero, and a large allocation works", "[r
     CHECK(byte_at(memory + bytes - 1) != 0);
     REQUIRE_OK(hipFree(memory));
   }
+}
+
+TEST_CASE("runtime: a large fill with zeros covers its range and no more", "[runtime]") {
+  constexpr size_t kBytes = 1 << 20, kFirst = 1001, kEnd = kBytes - 777;
+  std::vector<char> expected(kBytes, 7), seen(kBytes);
+  std::fill(expected.begin() + kFirst, expected.begin() + kEnd, 0);
+  char* memory = nullptr;
+  REQUIRE_OK(hipMalloc(&memory, kBytes));
+  REQUIRE_OK(hipMemset(memory, 7, kBytes));
+  REQUIRE_OK(hipMemset(memory + kFirst, 0, kEnd - kFirst));
+  REQUIRE_OK(hipMemcpy(seen.data(), memory, kBytes, hipMemcpyDeviceToHost));
+  CHECK((seen == expected));
+  REQUIRE_OK(hipFree(memory));
 }
 
 TEST_CASE("runtime: wrong pointers, sizes and devices are refused", "[runtime]") {

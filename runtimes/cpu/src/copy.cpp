@@ -1,8 +1,12 @@
 // Copies, fills and stores.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstring>
 
 #include "allocation.hpp"
 #include "error.hpp"
+#include "sanitizers.hpp"
 #include "stream.hpp"
 
 using namespace ccl::cpu;
@@ -53,6 +57,21 @@ void upload(void* to, const std::vector<char>& bytes) {
   std::memcpy(to, bytes.data(), bytes.size());
 }
 
+/// Zeroes a large range by giving its pages back, so that those that nobody uses cost nothing. TSan would miss that
+/// write.
+void fill(void* to, int value, size_t bytes) {
+  constexpr size_t kLarge = 256 << 10;
+  auto* const first = static_cast<char*>(to);
+  const auto page = static_cast<size_t>(getpagesize());
+  const size_t head = -reinterpret_cast<uintptr_t>(to) % page, tail = (bytes - head) % page;
+  if (value == 0 && bytes >= kLarge && !under_tsan() && madvise(first + head, bytes - head - tail, MADV_REMOVE) == 0) {
+    std::memset(first, 0, head);
+    std::memset(first + bytes - tail, 0, tail);
+  } else {
+    std::memset(to, value, bytes);
+  }
+}
+
 }  // namespace
 
 hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind kind) {
@@ -88,9 +107,9 @@ hipError_t hipMemset(void* to, int value, size_t bytes) {
     if (classify(to, bytes, true) == Memory::kPinned) synchronize(nullptr);
     current_device().touch();
     if (is_idle(nullptr)) {
-      std::memset(to, value, bytes);
+      fill(to, value, bytes);
     } else {
-      submit(nullptr, [=] { std::memset(to, value, bytes); });
+      submit(nullptr, [=] { fill(to, value, bytes); });
     }
   });
 }
@@ -100,7 +119,7 @@ hipError_t hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t stream)
     Streams().at(stream);
     if (bytes == 0) return;
     classify(to, bytes, true);
-    submit(stream, [=] { std::memset(to, value, bytes); });
+    submit(stream, [=] { fill(to, value, bytes); });
   });
 }
 

@@ -23,7 +23,7 @@ namespace ccl::cpu {
 namespace {
 
 constexpr off_t kArenaBytes = off_t{1} << 60;
-constexpr size_t kDirtyBytes = 1 << 20;  // At each end: filling all would make a large allocation slow, and resident.
+constexpr size_t kDirtyBytes = 128 << 10;  // At each end: filling all would make a large allocation slow, and resident.
 constexpr int kDirt = 0xa5;
 constexpr size_t kRedZoneBytes = 64;
 constexpr uint64_t kMagic = 0x316765732d6c6363;
