@@ -19,6 +19,10 @@ endif()
 add_library(ccl_test_base INTERFACE)
 target_include_directories(ccl_test_base INTERFACE .)
 target_link_libraries(ccl_test_base INTERFACE ccl::ccl m ${CMAKE_DL_LIBS})
+if(CCL_BACKEND STREQUAL cpu)
+  # More would cost the compiler longer than it saves the tests. The library and the examples are still optimized in full.
+  target_compile_options(ccl_test_base INTERFACE -O1)
+endif()
 
 # The C part of support/ is an archive, so that the drivers' programs can use it without Catch2.
 add_library(ccl_test_helpers STATIC ${helper_sources})
