@@ -22,6 +22,14 @@ CCL_EXPORT ncclResult_t ncclMemAlloc(void** ptr, size_t size) CCL_LINK_AS(MemAll
  */
 CCL_EXPORT ncclResult_t ncclMemFree(void* ptr) CCL_LINK_AS(MemFree);
 
+/**
+ * Local. Keeps the memory around `ptr` alive and mapped, past any free, deregistration or destroy, until as many
+ * cclMemRelease calls with an address in it. That works for what ccl has allocated, or mapped from another process. For
+ * any other address `*retained` is false, and there is nothing to release. A release may wait as ncclMemFree does.
+ */
+CCL_EXPORT ncclResult_t cclMemRetain(const void* ptr, bool* retained);
+CCL_EXPORT ncclResult_t cclMemRelease(void* ptr);
+
 /** A local hint that a buffer will be used often. ccl needs none, and only checks the arguments. */
 CCL_EXPORT ncclResult_t ncclCommRegister(const ncclComm_t comm, void* buff, size_t size, void** handle)
     CCL_LINK_AS(CommRegister);

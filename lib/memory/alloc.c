@@ -69,6 +69,18 @@ ncclResult_t ncclMemAlloc(void** ptr, size_t size) {
 
 ncclResult_t ncclMemFree(void* ptr) { return give_back(ptr, CCL_USE_MEM_ALLOC, "ncclMemAlloc"); }
 
+ncclResult_t cclMemRetain(const void* ptr, bool* retained) {
+  if (!retained) return ccl_fail_null("retained");
+  *retained = ccl_region_retain(ptr);
+  return ncclSuccess;
+}
+
+ncclResult_t cclMemRelease(void* ptr) {
+  int device;
+  CCL_TRY(ccl_region_release(ptr, &device));
+  return ccl_on_device(device, release_if_safe, NULL);
+}
+
 ncclResult_t ncclCuMemAlloc(void** ptr, void* handleOut, int handleType, size_t size) {
   return allocate((struct order){.use = CCL_USE_CUMEM, .size = size, .handle_type = handleType}, ptr, handleOut);
 }

@@ -205,15 +205,60 @@ ncclResult_t ccl_region_import(struct ccl_allocation_id origin, const hipIpcMemH
   return result;
 }
 
-struct ccl_region* ccl_region_hold(const void* address) {
+/* The caller holds the lock. */
+static struct ccl_region* find(const void* address) {
   struct ccl_region* region;
-  pthread_mutex_lock(&lock);
   LIST_FOREACH(region, &regions, link) {
     if ((uintptr_t)address - (uintptr_t)region->base < region->size) break;
   }
+  return region;
+}
+
+struct ccl_region* ccl_region_hold(const void* address) {
+  pthread_mutex_lock(&lock);
+  struct ccl_region* region = find(address);
   if (region) region->references++;
   pthread_mutex_unlock(&lock);
   return region;
+}
+
+bool ccl_region_retain(const void* address) {
+  pthread_mutex_lock(&lock);
+  struct ccl_region* region = find(address);
+  if (region) region->references++, region->retains++;
+  pthread_mutex_unlock(&lock);
+  return region != NULL;
+}
+
+/* A region's own retiree is its allocator's. */
+struct release {
+  struct ccl_retiree retiree;
+  struct ccl_region* region;
+};
+
+static void finish_release(struct ccl_retiree* retiree) {
+  struct release* release = CCL_CONTAINER(retiree, struct release, retiree);
+  ccl_region_drop(release->region);
+  free(release);
+}
+
+ncclResult_t ccl_region_release(const void* address, int* device) {
+  struct release* release = malloc(sizeof *release);
+  if (!release) return ccl_fail_memory("a release");
+  pthread_mutex_lock(&lock);
+  struct ccl_region* region = find(address);
+  const bool is_retained = region && region->retains > 0;
+  if (is_retained) region->retains--;
+  const size_t bytes = is_retained && region->references == 1 ? region->size : 0;
+  pthread_mutex_unlock(&lock);
+  if (!is_retained) {
+    free(release);
+    return ccl_fail(ncclInvalidArgument, "%p was not retained by cclMemRetain, or is released already", address);
+  }
+  *release = (struct release){{.release = finish_release}, region};
+  *device = region->device;
+  ccl_retire(*device, &release->retiree, bytes);
+  return ncclSuccess;
 }
 
 struct ccl_region* ccl_region_take_back(const void* base, enum ccl_region_use use) {

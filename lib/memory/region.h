@@ -37,6 +37,8 @@ struct ccl_region {
   enum ccl_region_use use;
   /* Whether the user has freed it. */
   bool taken_back;
+  /* How many of its references are from cclMemRetain. */
+  int retains;
   int device;
   char* base;
   size_t size;
@@ -72,6 +74,12 @@ ncclResult_t ccl_region_import(struct ccl_allocation_id origin, const hipIpcMemH
 
 /* A new reference to the region that holds `address`; NULL if the memory is the user's own. */
 struct ccl_region* ccl_region_hold(const void* address);
+
+/* Adds a reference that is the user's; false if the memory is the user's own. */
+bool ccl_region_retain(const void* address);
+
+/* Drops one of those once the kernels of the region's device have ended, and names that device. */
+ncclResult_t ccl_region_release(const void* address, int* device);
 
 /* Takes over the reference that was handed to the user with `base`; NULL if there is none of that use. */
 struct ccl_region* ccl_region_take_back(const void* base, enum ccl_region_use use);

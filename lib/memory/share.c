@@ -14,7 +14,7 @@ static ncclResult_t check_kind(void* buffer, int device) {
   hipPointerAttribute_t attributes;
   const bool known = ccl_hip_ok(hipPointerGetAttributes(&attributes, buffer));
   if (known && attributes.type == hipMemoryTypeManaged) return refuse_kind(buffer, "managed memory");
-  if (known && attributes.type == hipMemoryTypeHost) return refuse_kind(buffer, "pinned host memory");
+  if (known && attributes.type == hipMemoryTypeHost) return refuse_kind(buffer, "host memory");
   if (!known || attributes.type != hipMemoryTypeDevice) return refuse_kind(buffer, "host memory, or not allocated");
 
   void* pool = NULL;

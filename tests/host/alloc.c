@@ -38,6 +38,24 @@ TEST("ncclMemAlloc works with the virtual memory API and without") {
   unsetenv("NCCL_CUMEM_ENABLE");
 }
 
+TEST("retained memory outlives its free, until its last release") {
+  char* memory;
+  bool retained = true;
+  EXPECT(EXPECT_OK(cclMemRetain(&retained, &retained)) && !retained);
+  NEED(EXPECT_OK(ncclMemAlloc((void**)&memory, 64)));
+  EXPECT_ERROR(cclMemRetain(memory, NULL), ncclInvalidArgument, "retained");
+  EXPECT_ERROR(cclMemRelease(memory), ncclInvalidArgument, "not retained");
+  put_word(memory, 17);
+  EXPECT(EXPECT_OK(cclMemRetain(memory, &retained)) && retained);
+  EXPECT(EXPECT_OK(cclMemRetain(memory + 8, &retained)) && retained);
+  EXPECT_OK(ncclMemFree(memory));
+  EXPECT_OK(cclMemRelease(memory + 4));
+  EXPECT_EQ(get_word(memory), 17);
+  EXPECT_OK(cclMemRelease(memory));
+  EXPECT(EXPECT_OK(cclMemRetain(memory, &retained)) && !retained);
+  EXPECT_ERROR(cclMemRelease(memory), ncclInvalidArgument, "not retained");
+}
+
 TEST("ncclIbMalloc gives zeroed pages") {
   void* memory = &memory;
   EXPECT(EXPECT_OK(ncclIbMalloc(&memory, 0)) && memory == NULL);

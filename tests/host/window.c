@@ -67,7 +67,7 @@ static void offer_wrong_memory(struct rank* self) {
   EXPECT_HIP(hipStreamSynchronize(NULL));
 
   expect_refusal(self, good, managed, 64, 0, "managed memory");
-  expect_refusal(self, good, pinned, 64, 0, "pinned host memory");
+  expect_refusal(self, good, pinned, 64, 0, "is host memory");
   expect_refusal(self, good, host, 64, 0, "is host memory");
   expect_refusal(self, good, pooled, 64, 0, "stream-pool memory");
   expect_refusal(self, good, NULL, 64, 0, "`buff` is NULL");

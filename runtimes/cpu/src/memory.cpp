@@ -1,4 +1,5 @@
 // Allocating and freeing, and questions about pointers.
+#include <atomic>
 #include <cstring>
 
 #include "allocation.hpp"
@@ -10,6 +11,8 @@ using namespace ccl::cpu;
 namespace {
 
 using Kind = Allocation::Kind;
+
+std::atomic<bool> reaches_host_memory{false};
 
 void allocate(void** pointer, size_t bytes, Kind kind, Device& device, unsigned flags) {
   require(pointer != nullptr);
@@ -122,6 +125,8 @@ hipError_t hipMemGetAddressRange(hipDeviceptr_t* base, size_t* bytes, hipDevicep
   });
 }
 
+void cclCpuReachHostMemory() { reaches_host_memory = true; }
+
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* pointer) {
   return api([&] {
     require(attributes != nullptr);
@@ -129,6 +134,8 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void
     const Allocation* allocation = allocations.find(pointer);
     if (allocation == nullptr) {
       *attributes = {hipMemoryTypeUnregistered, -2, nullptr, nullptr, 0, 0};
+      void* const address = const_cast<void*>(pointer);
+      if (reaches_host_memory) *attributes = {hipMemoryTypeHost, current_device().ordinal, address, address, 0, 0};
       return;
     }
     const bool managed = allocation->kind == Kind::kManaged;

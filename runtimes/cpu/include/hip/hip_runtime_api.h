@@ -41,6 +41,9 @@ hipError_t hipDeviceReset(void) CCL_HIP_LINK(DeviceReset);
 /** Whether any thread of this process has selected, allocated on or queued work on `device`. Only on this platform. */
 int cclCpuDeviceTouched(int device);
 
+/** From now on all other memory of the process counts as pinned, so ccl's data calls take it. Only on this platform. */
+void cclCpuReachHostMemory(void);
+
 /* Streams and events */
 hipError_t hipDeviceGetStreamPriorityRange(int* least, int* greatest) CCL_HIP_LINK(DeviceGetStreamPriorityRange);
 hipError_t hipStreamCreate(hipStream_t* stream) CCL_HIP_LINK(StreamCreate);
