@@ -25,7 +25,10 @@ CCL_EXPORT ncclResult_t ncclMemFree(void* ptr) CCL_LINK_AS(MemFree);
 /**
  * Local. Keeps the memory around `ptr` alive and mapped, past any free, deregistration or destroy, until as many
  * cclMemRelease calls with an address in it. That works for what ccl has allocated, or mapped from another process. For
- * any other address `*retained` is false, and there is nothing to release. A release may wait as ncclMemFree does.
+ * any other address `*retained` is false, and there is nothing to release.
+ *
+ * A release suits a garbage collector: while a communicator uses the device, it waits for no kernel. The memory then
+ * goes at a later ncclMemFree or set-up call, or with the device's last communicator.
  */
 CCL_EXPORT ncclResult_t cclMemRetain(const void* ptr, bool* retained);
 CCL_EXPORT ncclResult_t cclMemRelease(void* ptr);

@@ -75,10 +75,16 @@ ncclResult_t cclMemRetain(const void* ptr, bool* retained) {
   return ncclSuccess;
 }
 
+static ncclResult_t release_if_unused(void* unused) {
+  (void)unused;
+  ccl_release_retired_if_unused();
+  return ncclSuccess;
+}
+
 ncclResult_t cclMemRelease(void* ptr) {
   int device;
   CCL_TRY(ccl_region_release(ptr, &device));
-  return ccl_on_device(device, release_if_safe, NULL);
+  return ccl_on_device(device, release_if_unused, NULL);
 }
 
 ncclResult_t ncclCuMemAlloc(void** ptr, void* handleOut, int handleType, size_t size) {

@@ -77,6 +77,16 @@ void ccl_release_retired(int idle_sharers) {
 
 void ccl_release_retired_now(void) { ccl_release_retired(INT_MAX); }
 
+void ccl_release_retired_if_unused(void) {
+  int device;
+  if (ccl_current_device(&device) != ncclSuccess) return;
+  pthread_mutex_lock(&lock);
+  /* A release by a communicator's rank may be waiting for this very thread's next launch. */
+  while (backlogs[device].communicators == 0 && backlogs[device].releasing) pthread_cond_wait(&released, &lock);
+  if (backlogs[device].communicators == 0) release(&backlogs[device]);
+  pthread_mutex_unlock(&lock);
+}
+
 void ccl_device_enter(int device) {
   lock_when_quiet(device)->communicators++;
   pthread_mutex_unlock(&lock);

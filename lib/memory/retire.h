@@ -27,6 +27,9 @@ void ccl_release_retired(int idle_sharers);
 /* The same regardless, for when memory has run out. */
 void ccl_release_retired_now(void);
 
+/* The same only if no communicator uses the device, and so none would do it later. */
+void ccl_release_retired_if_unused(void);
+
 /* A communicator begins or ends to use the device. The last to leave releases everything. */
 void ccl_device_enter(int device);
 void ccl_device_leave(int device);
