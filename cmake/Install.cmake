@@ -104,7 +104,10 @@ ccl_quote_for_bash(script_architectures ${architecture_flags})
 configure_file(cmake/cclc++.in ${staged}/cclc++ @ONLY)
 install(PROGRAMS ${staged}/cclc++ DESTINATION ${CMAKE_INSTALL_BINDIR})
 
-# NCCL_HOME: links that give the install the shape that NCCL's users' makefiles expect.
+# NCCL_HOME: links that give the install the shape that NCCL's users' makefiles expect. A wheel holds no links.
+if(SKBUILD)
+  return()
+endif()
 function(ccl_install_link folder name target)
   set(folder ${libdir}/ccl/nccl_home/${folder})
   ccl_path_between(way ${folder} ${target})

@@ -24,6 +24,9 @@ if(kernel_sources)
 endif()
 
 target_compile_definitions(ccl_host PRIVATE CCL_VERSION_STRING="${PROJECT_VERSION}")
+list(JOIN CMAKE_${CCL_KERNEL_LANGUAGE}_ARCHITECTURES " " architectures)
+string(JOIN " for " build ${CCL_BACKEND} ${architectures})
+set_source_files_properties(api/info.c PROPERTIES COMPILE_DEFINITIONS CCL_BUILD_STRING="${build}")
 target_compile_options(ccl_host PUBLIC "$<$<COMPILE_LANGUAGE:${CCL_KERNEL_LANGUAGE}>:${CCL_KERNEL_FLAGS}>")
 target_include_directories(ccl_host
   PRIVATE .

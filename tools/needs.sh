@@ -18,7 +18,9 @@ has_recent_nvcc() { has nvcc && at_least "$(nvcc --version | sed -n 's/.*release
 has_recent_hipcc() { has hipconfig && at_least "$(hipconfig --version)" 6.4; }
 has_pytest() { has pytest || python3 -m pytest --version; }
 has_ucx() { pkg-config --exists ucx; }
+has_deb_tools() { has dpkg-shlibdeps && has file; }
 has_venv() { python3 -c 'import ensurepip, venv'; }
+has_python_headers() { test -e "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"; }
 has_clang_sanitizers() { echo 'int main() {}' | clang++ -x c++ - -fsanitize=thread -o /dev/null; }
 
 # cmake_finds ARGUMENTS_OF_FIND_PACKAGE...
@@ -87,7 +89,7 @@ pip_install() {
   install_required
   say "installing $* into $folder"
   python3 -m venv --clear "$folder"
-  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  "$folder/bin/pip" install --quiet --no-compile --disable-pip-version-check "$@" >&2
   echo "$*" >"$folder/.ready"
 }
 
@@ -149,9 +151,27 @@ need_to_test() {
   unless clang has clang++
   unless iproute2 has ip
   unless spin has spin
+  unless git has git
+  unless "dpkg-dev file" has_deb_tools
+  unless doxygen has doxygen
   unless ucx-utils has ucx_perftest
   unless 'libclang-rt-dev|clang' has_clang_sanitizers # libFuzzer comes with them.
   install_optional
+}
+
+# Sets `python` to one that can build the package, test it and plot: the one on PATH if it has all that, or else our own.
+need_python() {
+  local requirements=(matplotlib mpi4py nanobind numpy pytest scikit-build-core) modules
+  [[ ${CCL_TORCH:-} != ON ]] || requirements+=(torch==2.11.0)
+  modules=$(printf '%s,' "${requirements[@]%==*}" | tr - _)
+  unless python3 has python3
+  unless python3-dev has_python_headers
+  install_required
+  python=$(command -v python3)
+  "$python" -c "import ${modules}pip" 2>/dev/null && return
+  # One that has PyTorch serves without it too, and is slow to make again.
+  grep -qs "^${requirements[*]}" .venv/python/.ready || pip_install "$PWD/.venv/python" "${requirements[@]}"
+  python=$PWD/.venv/python/bin/python
 }
 
 need_to_bench() {

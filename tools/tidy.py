@@ -36,7 +36,8 @@ def main() -> int:
     parser.add_argument("sources", nargs="*", type=Path, help="the default is all")
     options = parser.parse_args()
     database = json.loads((options.tree / "compile_commands.json").read_text())
-    sources: list[Path] = options.sources or sorted({Path(entry["file"]) for entry in database})
+    compiled = {Path(entry["file"]) for entry in database}
+    sources: list[Path] = options.sources or sorted(path for path in compiled if "nanobind" not in path.parts)
 
     with tempfile.TemporaryDirectory() as scratch:
         # Warnings are the compilers' job.

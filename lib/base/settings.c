@@ -59,6 +59,8 @@ static bool parse(const struct setting* setting, const char* text, int64_t* valu
 
 const char* ccl_setting_name(enum ccl_setting setting) { return settings[setting].name; }
 
+bool ccl_setting_is_set(enum ccl_setting setting) { return ccl_setting_text(setting) != settings[setting].fallback; }
+
 const char* ccl_setting_text(enum ccl_setting setting) {
   const char* text = getenv(settings[setting].name);
   return text && *text ? text : settings[setting].fallback;

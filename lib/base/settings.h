@@ -28,6 +28,8 @@ enum ccl_log_level { CCL_LOG_NONE, CCL_LOG_VERSION, CCL_LOG_WARN, CCL_LOG_INFO }
 
 const char* ccl_setting_name(enum ccl_setting setting);
 
+bool ccl_setting_is_set(enum ccl_setting setting);
+
 /* The setting as it is written, or its default. */
 const char* ccl_setting_text(enum ccl_setting setting);
 

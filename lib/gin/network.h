@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/error.h"
 #include "gin/message.h"
 
@@ -25,6 +27,9 @@ struct ccl_network_handlers {
 /* Fails with ncclInvalidArgument, and says what to install, if this build has no network. */
 ncclResult_t ccl_network_require(void);
 bool ccl_network_exists(void);
+
+/* Writes one line: the library's version, and the transports that a network on `interface` would choose from. */
+ncclResult_t ccl_network_print(const char* interface, FILE* out);
 
 /* `interface` is the one to use for TCP, unless the user's settings for the transport say otherwise. */
 ncclResult_t ccl_network_open(const char* interface, int nranks, const struct ccl_network_handlers* handlers,

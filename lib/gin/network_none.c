@@ -9,6 +9,11 @@ ncclResult_t ccl_network_require(void) {
                   "ccl again");
 }
 
+ncclResult_t ccl_network_print(const char* interface, FILE* out) {
+  (void)interface, (void)out;
+  return ccl_network_require();
+}
+
 ncclResult_t ccl_network_open(const char* interface, int nranks, const struct ccl_network_handlers* handlers,
                               struct ccl_network** network) {
   (void)interface, (void)nranks, (void)handlers, (void)network;

@@ -118,17 +118,50 @@ static ncclResult_t configure(ucp_config_t* config, const char* interface) {
   return ncclSuccess;
 }
 
-static ncclResult_t start(struct ccl_network* network, const char* interface) {
+static ncclResult_t open_context(const char* interface, ucp_context_h* context) {
   ucp_config_t* config;
   CCL_TRY(CCL_UCX(ucx.ucp_config_read(NULL, NULL, &config)));
   const ucp_params_t features = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
   ncclResult_t result = configure(config, interface);
   if (result == ncclSuccess)
-    result = CCL_UCX(ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &features, config, &network->context));
+    result = CCL_UCX(ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &features, config, context));
   ucx.ucp_config_release(config);
-  CCL_TRY(result);
+  return result;
+}
 
+/* UCX has no call that lists a context's transports. Its report has a line for each: "# resource 0 : ... tcp/lo". */
+static ncclResult_t print_transports(ucp_context_h context, FILE* out) {
+  char* report;
+  size_t size;
+  FILE* stream = open_memstream(&report, &size);
+  if (!stream) return ccl_fail_memory("UCX's report");
+  ucx.ucp_context_print_info(context, stream);
+  if (fclose(stream) != 0) return ccl_fail_memory("UCX's report");
+  fprintf(out, "UCX %s, with", ucx.ucp_get_version_string());
+  for (char *rest = report, *line; (line = strsep(&rest, "\n"));) {
+    if (strstr(line, " resource ")) fputs(strrchr(line, ' '), out);
+  }
+  fputc('\n', out);
+  free(report);
+  return ncclSuccess;
+}
+
+ncclResult_t ccl_network_print(const char* interface, FILE* out) {
+  CCL_TRY(ccl_ucx_load());
+  ucp_context_h context;
+  ccl_ucx_is_quiet = true;
+  ncclResult_t result = open_context(interface, &context);
+  if (result == ncclSuccess) {
+    result = print_transports(context, out);
+    ucx.ucp_cleanup(context);
+  }
+  ccl_ucx_is_quiet = false;
+  return result;
+}
+
+static ncclResult_t start(struct ccl_network* network, const char* interface) {
+  CCL_TRY(open_context(interface, &network->context));
   const ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                       .thread_mode = UCS_THREAD_MODE_SERIALIZED};
   CCL_TRY(CCL_UCX(ucx.ucp_worker_create(network->context, &worker, &network->worker)));

@@ -20,7 +20,11 @@ def public_headers(toolchain):
     if toolchain.builds_kernels:
         patterns += ["ccl_device/*.hpp", "ccl_device/dda/*.hpp", "ccl_device/fused/*.hpp"]
     root = SOURCE / "include"
-    return sorted(path.relative_to(root) for pattern in patterns for path in root.glob(pattern))
+    paths = [path for pattern in patterns for path in root.glob(pattern)]
+    if toolchain.compiler in ("nvcc", "hipcc"):
+        # These take seconds a header, and what a header lacks differs by backend only where it includes the backend's.
+        paths = [path for path in paths if re.search("#include <(hip/|ccl_device/arch/)", path.read_text())]
+    return sorted(path.relative_to(root) for path in paths)
 
 
 @each_toolchain
@@ -62,6 +66,31 @@ def test_program_written_for_nccl_compiles_and_calls_ccl(toolchain, macros, work
     assert not [name for name in undefined if name.startswith("nccl")]
     for name in ("CommWindowRegister", "CommWindowDeregister", "DevCommCreate", "CommQueryProperties", "GetLastError"):
         assert f"ccl{name}" in undefined
+
+
+@pytest.mark.parametrize("toolchain", [Toolchain("cuda", "nvcc"), Toolchain("hip", "hipcc")], ids=str)
+def test_narrow_floats_work_with_the_flags_of_pytorch_s_extensions(toolchain, workspace, run):
+    flags = {
+        "nvcc": [
+            *(f"-D__CUDA_NO_{what}__" for what in ("HALF_OPERATORS", "HALF2_OPERATORS", "HALF_CONVERSIONS")),
+            *("-D__CUDA_NO_BFLOAT16_CONVERSIONS__", "--expt-relaxed-constexpr", "-ptx", "-o", os.devnull),
+        ],
+        "hipcc": ["-D__HIP_NO_HALF_OPERATORS__=1", "-D__HIP_NO_HALF_CONVERSIONS__=1", "-fsyntax-only", "-Wno-error"],
+    }
+    (workspace / "narrow.hip").write_text("""
+        #include <nccl_device.h>
+        #include <ccl_device/fused/moe.hpp>
+        #include <ccl_device/fused/rms_norm.hpp>
+        template <class T>
+        __global__ void sum(ncclDevComm comm, cclWorkspaceHandle workspace, T* data, ncclSymPtr<T> window) {
+          const ccl::dda::session session{comm, workspace, 0};
+          ccl::dda::all_reduce(ncclCoopCta{}, session, data, data, 1000);
+          ncclLsaReduceSum<T>(ncclCoopCta{}, window, data, 1000, comm);
+        }
+        template __global__ void sum(ncclDevComm, cclWorkspaceHandle, __half*, ncclSymPtr<__half>);
+        template __global__ void sum(ncclDevComm, cclWorkspaceHandle, __hip_bfloat16*, ncclSymPtr<__hip_bfloat16>);
+        """)
+    run([*toolchain.command(), *flags[toolchain.compiler], "narrow.hip"], cwd=workspace, check=True)
 
 
 @pytest.mark.parametrize("header", ["ccl_compat/nccl.h", "ccl_host/alloc.h", "ccl_device/lsa_barrier.hpp"])

@@ -1,6 +1,7 @@
 """An install that has been moved serves programs outside the checkout, by each of the documented ways."""
 
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -124,8 +125,39 @@ def test_cmake_find_package(expect_cmake_to_build, prefix):
     expect_cmake_to_build(CMAKE_PREFIX_PATH=prefix)
 
 
-def test_cmake_add_subdirectory_without_ucx(expect_cmake_to_build, backend, build_dir, project, run):
-    expect_cmake_to_build(CCL_SOURCE=SOURCE, CCL_BACKEND=backend, CCL_UCX="OFF")
+def test_the_manual_s_cmake_snippet(prefix, cmake_cache, build, project, expect_exact_sums):
+    [snippet] = re.findall(r"```cmake\n(.*?)```", (SOURCE / "docs/building.md").read_text(), re.DOTALL)
+    (project / "CMakeLists.txt").write_text("cmake_minimum_required(VERSION 3.25)\nproject(fused CXX)\n" + snippet)
+    (project / "all_reduce.hip").rename(project / "fused.hip")
+    compiler = f"-DCMAKE_CXX_COMPILER={cmake_cache['CMAKE_CXX_COMPILER']}"
+    build("cmake", "-B", "out", "-G", cmake_cache["CMAKE_GENERATOR"], compiler, f"-DCMAKE_PREFIX_PATH={prefix}")
+    build("cmake", "--build", "out")
+    expect_exact_sums(project / "out/fused")
+
+
+@pytest.mark.parametrize("generator", ["DEB", "TGZ"])
+def test_cpack(generator, build_dir, backend, build, project, expect_exact_sums):
+    if generator == "DEB":
+        require("dpkg-shlibdeps")
+    build("cpack", "--config", build_dir / "CPackConfig.cmake", "-G", generator, "-B", "packages")
+    [package] = project.glob(f"packages/ccl-{backend}*")
+    if generator == "DEB":
+        assert "libc6" in build("dpkg-deb", "--field", package, "Depends").stdout
+        build("dpkg-deb", "--extract", package, "root")
+        programs = project / "root/usr/bin"
+    else:
+        shutil.unpack_archive(package, project / "root")
+        [programs] = project.glob("root/*/bin")
+    shutil.rmtree(project / "packages")
+    assert list(programs.parent.glob("lib/ccl/nccl_home/lib/libnccl.so"))
+    build(programs / "cclc++", "all_reduce.hip")
+    expect_exact_sums(project / "a.out")
+    assert build(programs / "ccl-info", "--self-test").stdout.endswith("fused all-reduce: right\n")
+
+
+def test_cmake_fetch_content_without_ucx(expect_cmake_to_build, git_copy, backend, build_dir, project, run):
+    expect_cmake_to_build(CCL_REPOSITORY=git_copy.as_uri(), CCL_BACKEND=backend, CCL_UCX="OFF")
+    assert "install libucx-dev" in run(*project.glob("out/**/ccl-info"), check=True).stdout
 
     [library] = project.glob("out/**/libccl_host.so")
     ring, settings = build_dir / "examples/ring", {"LD_LIBRARY_PATH": library.parent}

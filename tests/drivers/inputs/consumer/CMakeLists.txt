@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer C CXX)
 
-if(CCL_SOURCE)
-  add_subdirectory(${CCL_SOURCE} ccl)
+if(CCL_REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(ccl GIT_REPOSITORY ${CCL_REPOSITORY} GIT_TAG main)
+  FetchContent_MakeAvailable(ccl)
 else()
   find_package(ccl 0.1 REQUIRED)
 endif()

@@ -1,0 +1,17 @@
+# `cpack` in a build tree makes a .deb and a tarball of the install. Each backend is a package, and excludes the others.
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_NAME ccl-${CCL_BACKEND})
+set(CPACK_PACKAGE_CONTACT "The ccl project" CACHE STRING "The maintainer that the .deb names")
+set(CPACK_PACKAGE_DESCRIPTION "Headers, a host library and tools, for the ${CCL_BACKEND} backend.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_PACKAGE_PROVIDES ccl-backend)
+set(CPACK_DEBIAN_PACKAGE_CONFLICTS ccl-backend)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+if(CCL_BACKEND STREQUAL cpu)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS python3) # For cclc++.
+endif()
+if(CCL_HAVE_UCX)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libucx0)
+endif()
+include(CPack)
