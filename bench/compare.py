@@ -2,7 +2,7 @@
 """Compare ccl's benchmarks with the same sources built against NCCL.
 
   compare.py run build --nccl /opt/nccl    build both, run both, print the ratios
-  compare.py files new.json old.json       compare two stored results
+  compare.py files new.json old.json       compare two stored results, and list the regressions
 
 A ratio is the first time over the second, so below 1 the first is faster.
 """
@@ -39,8 +39,14 @@ class CompareError(Exception):
 
 @dataclass(frozen=True)
 class Timing:
+    low: float
     median: float
-    spread: float
+    high: float
+    bytes: int
+
+    @property
+    def spread(self) -> float:
+        return (self.high - self.low) / self.median
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,9 @@ def load(path: Path) -> Result:
         )
         if not low <= median <= high:
             raise CompareError(f"{cell} has a median of {median}, outside its min and max, {low} and {high}")
-        cells[name] = Timing(median, (high - low) / median)
+        if type(moved := row.get("bytes", 0)) is not int or moved < 0:
+            raise CompareError(f"{cell}: 'bytes' must be a whole number, not {json.dumps(moved)}")
+        cells[name] = Timing(low, median, high, moved)
     benchmark, library, device, note = (text(record, key, where) for key in ("benchmark", "library", "device", "note"))
     return Result(benchmark, library, device, note, cells)
 
@@ -134,6 +142,16 @@ def compare(first: Result, second: Result) -> str:
     ]
     lines += [f"in one result only: {name}" for name in sorted(first.cells.keys() ^ second.cells.keys())]
     return "\n".join(lines)
+
+
+def regressions(new: Result, old: Result, percent: float) -> list[str]:
+    """A line for each cell whose median is that much slower, unless the two runs' samples overlap."""
+    pairs = ((name, time, old.cells[name]) for name, time in new.cells.items() if name in old.cells)
+    return [
+        f"regression: {a.median / b.median - 1:+.1%} ({name})"
+        for name, a, b in pairs
+        if a.median > b.median * (1 + percent / 100) and a.low > b.high
+    ]
 
 
 def call(command: list[str], settings: dict[str, str], seconds: float | None = None) -> None:
@@ -187,14 +205,21 @@ def main() -> int:
     files = commands.add_parser("files", help="compare two JSON files")
     files.add_argument("first", type=Path)
     files.add_argument("second", type=Path)
+    files.add_argument("--tolerance", type=float, default=5, help="percent by which a cell may be slower (default: 5)")
+    files.add_argument("--check", action="store_true", help="end with status 3 if there is a regression")
     args = parser.parse_args()
+    if args.command == "files" and not 0 <= args.tolerance < math.inf:
+        parser.error(f"--tolerance is {args.tolerance}, but must be 0 or more")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A device's name need not fit the locale.
     try:
         if args.command == "run":
             run(args)
         else:
-            print(compare(load(args.first), load(args.second)))
+            new, old = load(args.first), load(args.second)
+            slower = regressions(new, old, args.tolerance)
+            print(compare(new, old), *slower, sep="\n")
+            return 3 if slower and args.check else 0
     except CompareError as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 1

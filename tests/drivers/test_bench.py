@@ -35,11 +35,11 @@ def compare(run, source_dir):
 
 @pytest.fixture
 def compare_records(compare, tmp_path):
-    def compare_files(*records, env=None):
+    def compare_files(*records, env=None, words=()):
         paths = [tmp_path / "first.json", tmp_path / "second.json"]
         for path, record in zip(paths, records, strict=True):
             path.write_bytes(record if isinstance(record, bytes) else json.dumps(record).encode())
-        return compare("files", *paths, env=env)
+        return compare("files", *paths, *words, env=env)
 
     return compare_files
 
@@ -291,6 +291,15 @@ def test_compare_refuses_what_it_cannot_trust(record, message, compare_records):
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "lines"),
+    [([], 0, ["+50.0% (slower)"]), (["--check"], 3, ["+50.0% (slower)"]), (["--check", "--tolerance=60"], 0, [])],
+)
+def test_a_regression_is_beyond_both_the_tolerance_and_the_noise(compare_records, words, status, lines):
+    done = compare_records(result(slower=3, noisy=2.3, faster=1), result(slower=2, noisy=2, faster=2), words=words)
+    assert (done.returncode, re.findall("^regression: (.*)", done.stdout, re.MULTILINE)) == (status, lines)
 
 
 def test_compare_names_what_is_missing(compare, tmp_path):
