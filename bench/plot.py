@@ -17,7 +17,7 @@ from pathlib import Path
 import matplotlib
 from compare import CompareError, Result, Timing, load
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 SIZE = re.compile(rf", (\d+) ({'|'.join(UNITS)})\b")
@@ -68,6 +68,7 @@ def draw(lines: dict[tuple[str, str], Line], caption: str) -> Figure:
     bandwidth.set(ylabel="Bandwidth, GB/s", ylim=(0, None))
     for axes in (latency, bandwidth):
         axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_locator(LogLocator(base=2, numticks=7))
         axes.xaxis.set_major_formatter(FuncFormatter(size_label))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.grid(alpha=0.3)
