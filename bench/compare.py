@@ -43,6 +43,7 @@ class Timing:
     median: float
     high: float
     bytes: int
+    is_wrong: bool
 
     @property
     def spread(self) -> float:
@@ -75,7 +76,7 @@ def text(record: object, key: str, where: str) -> str:
 
 def microseconds(record: object, key: str, where: str) -> float:
     value = member(record, key, where)
-    if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < math.inf:
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < 1e300:
         raise CompareError(f"{where}: '{key}' must be a positive number, not {json.dumps(value)}")
     return value
 
@@ -109,7 +110,7 @@ def load(path: Path) -> Result:
             raise CompareError(f"{cell} has a median of {median}, outside its min and max, {low} and {high}")
         if type(moved := row.get("bytes", 0)) is not int or moved < 0:
             raise CompareError(f"{cell}: 'bytes' must be a whole number, not {json.dumps(moved)}")
-        cells[name] = Timing(low, median, high, moved)
+        cells[name] = Timing(low, median, high, moved, bool(row.get("wrong")))
     benchmark, library, device, note = (text(record, key, where) for key in ("benchmark", "library", "device", "note"))
     return Result(benchmark, library, device, note, cells)
 
@@ -121,7 +122,8 @@ def compare(first: Result, second: Result) -> str:
         name: time.median / second.cells[name].median for name, time in first.cells.items() if name in second.cells
     }
     if not ratios:
-        raise CompareError("the results have no cell in common")
+        examples = " and ".join(repr(next(iter(result.cells))) for result in (first, second))
+        raise CompareError(f"the results have no cell in common; they begin with {examples}")
 
     lines = [f"{first.benchmark}: {first.library} over {second.library} on {first.device}; microseconds", first.note]
     if second.note != first.note:
@@ -145,13 +147,14 @@ def compare(first: Result, second: Result) -> str:
 
 
 def regressions(new: Result, old: Result, percent: float) -> list[str]:
-    """A line for each cell whose median is that much slower, unless the two runs' samples overlap."""
-    pairs = ((name, time, old.cells[name]) for name, time in new.cells.items() if name in old.cells)
-    return [
-        f"regression: {a.median / b.median - 1:+.1%} ({name})"
-        for name, a, b in pairs
-        if a.median > b.median * (1 + percent / 100) and a.low > b.high
-    ]
+    """A line for each cell that is gone, or wrong, or that much slower with no overlap between the runs' samples."""
+    lines = [f"regression: gone ({name})" for name in old.cells if name not in new.cells]
+    for name, a in new.cells.items():
+        if a.is_wrong:
+            lines.append(f"regression: wrong results ({name})")
+        elif (b := old.cells.get(name)) and a.median > b.median * (1 + percent / 100) and a.low > b.high:
+            lines.append(f"regression: {a.median / b.median - 1:+.1%} ({name})")
+    return lines
 
 
 def call(command: list[str], settings: dict[str, str], seconds: float | None = None) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 import matplotlib
 from compare import CompareError, Result, Timing, load
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogFormatter, LogLocator, NullLocator
 
 UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 SIZE = re.compile(rf", (\d+) ({'|'.join(UNITS)})\b")
@@ -65,6 +65,8 @@ def draw(lines: dict[tuple[str, str], Line], caption: str) -> Figure:
         bandwidth.plot(sizes, rates, marker=".", color=color)
 
     latency.set(ylabel="Latency, µs", yscale="log")
+    latency.yaxis.set_major_formatter(LogFormatter())
+    latency.yaxis.set_minor_formatter(LogFormatter())
     bandwidth.set(ylabel="Bandwidth, GB/s", ylim=(0, None))
     for axes in (latency, bandwidth):
         axes.set_xscale("log", base=2)
@@ -72,7 +74,7 @@ def draw(lines: dict[tuple[str, str], Line], caption: str) -> Figure:
         axes.xaxis.set_major_formatter(FuncFormatter(size_label))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.grid(alpha=0.3)
-    latency.legend()
+    latency.legend(latency.lines, [line.get_label() for line in latency.lines])
     if len(series) == 1:
         figure.suptitle(series.pop())
     figure.supxlabel(textwrap.fill(caption, 140), fontsize="small")
@@ -90,9 +92,8 @@ def main() -> int:
     try:
         results = {path: load(path) for path in args.results}
         caption = " ".join(dict.fromkeys(f"{result.device}. {result.note}" for result in results.values()))
-        figure = draw(collect(results, args.filter), caption)
-        with matplotlib.rc_context({"svg.fonttype": "none"}):
-            figure.savefig(args.out)
+        with matplotlib.rc_context({"svg.fonttype": "none", "text.parse_math": False}):
+            draw(collect(results, args.filter), caption).savefig(args.out)
     except (CompareError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 1

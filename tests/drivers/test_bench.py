@@ -302,6 +302,11 @@ def test_a_regression_is_beyond_both_the_tolerance_and_the_noise(compare_records
     assert (done.returncode, re.findall("^regression: (.*)", done.stdout, re.MULTILINE)) == (status, lines)
 
 
+def test_a_cell_that_is_wrong_or_gone_is_a_regression(compare_records):
+    done = compare_records(with_cell(wrong=3), result(a=1, b=1), words=["--check"])
+    assert (done.returncode, re.findall("regression: (.*)", done.stdout)) == (3, ["gone (b)", "wrong results (a)"])
+
+
 def test_compare_names_what_is_missing(compare, tmp_path):
     assert "absent.json: No such file" in compare("files", tmp_path / "absent.json", tmp_path / "absent.json").stderr
     assert "bench/barrier is not built: name NCCL's folder with --nccl" in compare("run", tmp_path).stderr

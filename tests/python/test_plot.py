@@ -12,7 +12,13 @@ def plot(run, source_dir, tmp_path):
     def store_and_plot(records, *words, out="out.svg"):
         for name, (library, names) in records.items():
             cells = [{"name": cell, "bytes": 4000, "us": {"min": 1, "median": 2, "max": 3}} for cell in names]
-            record = {"version": 1, "benchmark": "b", "library": library, "device": "A GPU", "note": "A note."}
+            record = {
+                "version": 1,
+                "benchmark": "b",
+                "library": library,
+                "device": "A GPU",
+                "note": "In $A_b_c and $D.",
+            }
             (tmp_path / name).write_text(json.dumps(record | {"cells": cells}))
         return run(sys.executable, source_dir / "bench/plot.py", out, *records, *words, cwd=tmp_path)
 
@@ -33,7 +39,7 @@ SUMS = ["sum, 8 B", "sum, 4 KiB", "sum, 0 B", "no size"]
 def test_lines_and_caption(plot, tmp_path, records, words, labels):
     assert plot(records, *words).returncode == 0
     texts = set(re.findall(r">([^<>]+)</text>", (tmp_path / "out.svg").read_text()))
-    assert texts >= labels | {"A GPU. A note.", "1 KiB", "2.00"}  # 4,000 bytes in 2 µs are 2 GB/s.
+    assert texts >= labels | {"A GPU. In $A_b_c and $D.", "1 KiB", "2.00"}  # 4,000 bytes in 2 µs are 2 GB/s.
 
 
 @pytest.mark.parametrize(
