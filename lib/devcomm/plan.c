@@ -132,11 +132,12 @@ ncclResult_t ccl_plan_check_alike(const struct ccl_plan_summary* summaries, int 
     CCL_TRY(check_same("ginSignalCount", first->signal_count, other->signal_count, rank));
     CCL_TRY(check_same("ginCounterCount", first->counter_count, other->counter_count, rank));
     if (other->buffers_hash != first->buffers_hash) {
-      return ccl_fail(ncclInvalidUsage,
-                      "resourceRequirementsList differs: %d buffers in %llu bytes on rank 0, %d in %llu on rank %d; "
-                      "ask for the same sizes, alignments and GIN counts in the same order",
-                      (int)first->buffer_count, (unsigned long long)first->bytes, (int)other->buffer_count,
-                      (unsigned long long)other->bytes, rank);
+      return ccl_fail(
+          ncclInvalidUsage,
+          "resourceRequirementsList differs: %d buffers in %llu bytes on rank 0, %d in %llu on rank %d; "
+          "ask for the same sizes, alignments and GIN counts in the same order, and the same config of a MoE layer",
+          (int)first->buffer_count, (unsigned long long)first->bytes, (int)other->buffer_count,
+          (unsigned long long)other->bytes, rank);
     }
   }
   return ncclSuccess;

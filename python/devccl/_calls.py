@@ -1,5 +1,6 @@
 """The data calls: each checks its arrays against each other, and enqueues. An output of None means in place."""
 
+import numbers
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -37,6 +38,13 @@ def call(schema: str) -> Callable[[Callable[..., None]], None]:
         CALLS[function.__name__], SCHEMAS[function.__name__] = function, schema
 
     return add
+
+
+def barrier(site: Site) -> None:
+    _native.all_reduce(0, 0, 0, INT32.nccl, OPS["sum"], site.handle, site.stream)
+
+
+CALLS["barrier"] = barrier
 
 
 def source_of(site: Site, input: Any, output: Operand) -> Operand:
@@ -143,6 +151,8 @@ def all_reduce_rms_norm(
     scale: Any,
     row_scales: Any,
 ) -> None:
+    if not isinstance(eps, numbers.Real):
+        raise TypeError(f"`eps` must be a number, not {type(eps).__name__}")
     to = site._operand("input" if input is None else "output", output, True)
     source = to if input is None else site._operand("input", input)
     if not source.shape:
@@ -166,6 +176,8 @@ def all_reduce_rms_norm(
         return
     if scale is not None and row_scales is not None:
         raise ArgumentError("`scale` and `row_scales` exclude each other")
+    if input is None:
+        raise ArgumentError("`scale` and `row_scales` need an `output` of fp8")
     to.of(*FP8)
     if scale is None:
         scales = site._operand("row_scales", row_scales, True).shaped(*batch)

@@ -24,6 +24,14 @@ class Collectives(abc.ABC, Generic[Array]):
     @abc.abstractmethod
     def _issue(self, name: str, *arguments: Any) -> None: ...
 
+    def _issue_eagerly(self, name: str, *arguments: Any) -> None:
+        """For a call that a compiler must not take into a graph."""
+        self._issue(name, *arguments)
+
+    def barrier(self) -> None:
+        """Later work on each rank's stream sees what earlier work on all ranks' streams wrote, in windows too."""
+        self._issue_eagerly("barrier")
+
     def all_reduce(self, input: Array, output: Array | None = None, *, op: Op = "sum") -> None:
         """Every rank gets the reduction, with the same bits, in `output` or else in `input`."""
         self._issue("all_reduce", *_in_place(input, output), op)

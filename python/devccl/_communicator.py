@@ -16,12 +16,13 @@ from ._collectives import Collectives
 from ._group import refuse_in_group, state
 from ._operands import Operand, dtype_named, integer
 from ._resources import Array, DevComm, Moe, Resource, Window
-from .errors import ArgumentError, ClosedError, Error
+from .errors import ArgumentError, ClosedError, Error, UsageError
 
 C = TypeVar("C", bound="BaseCommunicator[Any]")
 
 # The open communicators, by key. None ends through the garbage collector, whose time differs between ranks.
 OPEN: dict[int, "BaseCommunicator[Any]"] = {}
+_INHERITED: list[object] = []  # Those that were open in the parent, if this process is a fork.
 _keys = itertools.count()
 
 
@@ -45,6 +46,8 @@ class BaseCommunicator(Collectives[Array]):
     def __init__(self, unique_id: bytes, rank: int, size: int, *, device: int | None = None) -> None:
         """Collective. Joins as `rank` of `size`, on `device` or else the current one."""
         refuse_in_group("make a communicator")
+        if _INHERITED:
+            raise UsageError("this process is a fork of one with an open communicator; start it with 'spawn' instead")
         if not isinstance(unique_id, bytes | bytearray):
             raise TypeError(f"`unique_id` must be the bytes from devccl.unique_id(), not {type(unique_id).__name__}")
         device = self._current_device() if device is None else integer("device", device)
@@ -266,7 +269,12 @@ def _end_all() -> None:
     """A process that ended with a communicator open would stop it on all ranks, though their work may be sound."""
     is_orderly = not hasattr(sys, "last_value") and _native.threads_in_calls() == 0
     for comm in list(OPEN.values()):
-        comm._end(_native.destroy if is_orderly else _native.abort)
+        comm._end(_native.end_at_exit if is_orderly else _native.abort)
 
 
-os.register_at_fork(after_in_child=OPEN.clear)
+def _disown_all() -> None:
+    _INHERITED.extend(OPEN.values())
+    OPEN.clear()
+
+
+os.register_at_fork(after_in_child=_disown_all)

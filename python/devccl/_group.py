@@ -14,6 +14,8 @@ class _State(threading.local):
 
 
 state = _State()
+# An entry for each thread with an open group. torch.compile can follow this, and not a thread's own state.
+open_groups: list[None] = []
 
 
 def refuse_in_group(what: str) -> None:
@@ -31,6 +33,7 @@ def group() -> Iterator[None]:
         yield
         return
     pending = state.pending = {}
+    open_groups.append(None)
     _native.group_start()
     try:
         yield
@@ -43,6 +46,7 @@ def group() -> Iterator[None]:
 
 def _end(pending: dict[Callable[[], None], list[object]]) -> None:
     state.pending = None
+    open_groups.pop()
     with contextlib.ExitStack() as finishes:  # Each runs, whatever fails: until then, kernels may use the arrays.
         for finish in pending:
             finishes.callback(finish)

@@ -54,12 +54,12 @@ def dtype_named(dtype: Any) -> Dtype:
     """From a name, or a dtype of NumPy or PyTorch."""
     name = str(np.dtype(dtype) if isinstance(dtype, type) else dtype).removeprefix("torch.")
     if name not in DTYPES:
-        raise unknown_dtype("dtype", name)
+        raise TypeError(f"`dtype` is {name}, but must be one of {', '.join(DTYPES)}")
     return DTYPES[name]
 
 
 def choose(name: str, value: str, choices: Mapping[str, T]) -> T:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"`{name}` is {value!r}, but must be one of {', '.join(map(repr, choices))}")
     return choices[value]
 

@@ -84,7 +84,7 @@ class Window(Resource, Generic[Array]):
         return self._open(self._handle)
 
     def peer(self, rank: int) -> Array:
-        """That rank's array, with no copy, in the shape of this rank's. Order your accesses with a collective."""
+        """That rank's array, with no copy, in the shape of this rank's. Order your accesses with `barrier`."""
         if integer("rank", rank, 0, self._comm.size - 1) == self._comm.rank:
             return self.local
         last = self._operand.elements * self._operand.dtype.size - 1

@@ -10,7 +10,7 @@ class ArgumentError(Error, ValueError):
 
 
 class UsageError(Error):
-    """The calls do not fit together: they differ between ranks, or come at the wrong time."""
+    """The calls do not fit together: they differ between ranks, come at the wrong time, or gave a kernel bad data."""
 
 
 class ClosedError(UsageError):
@@ -30,4 +30,7 @@ _BY_RESULT: dict[int, type[Error]] = {4: ArgumentError, 5: UsageError, 6: Remote
 
 def from_result(result: int, message: bytes) -> Error:
     """The exception for an `ncclResult_t`."""
-    return _BY_RESULT.get(result, Error)(message.decode(errors="replace"))
+    kind = _BY_RESULT.get(result, Error)
+    if kind is ArgumentError and b"the communicator is stopped" in message:  # Only a kernel could find it out.
+        kind = UsageError
+    return kind(message.decode(errors="replace"))

@@ -11,12 +11,14 @@ from . import _native
 from ._calls import SCHEMAS
 from ._communicator import OPEN, BaseCommunicator
 from ._dlpack import ON_CPU, export, wrong_device
+from ._group import open_groups, refuse_in_group
 from ._operands import DTYPES, Operand, not_contiguous, unknown_dtype
 from .errors import ArgumentError, ClosedError, UsageError
 
 __all__ = ["Communicator", "mem_pool"]
 
 _DTYPES = {getattr(torch, name): dtype for name, dtype in DTYPES.items()}
+_between_graphs = torch.compiler.disable(BaseCommunicator._issue, reason="ccl's barriers and groups end a graph")
 
 
 class Communicator(BaseCommunicator[torch.Tensor]):
@@ -24,6 +26,7 @@ class Communicator(BaseCommunicator[torch.Tensor]):
     of a later failure. On cpu it returns when it is complete.
 
     Under `torch.compile` the calls become the custom ops `torch.ops.ccl.*`, in order, and with no gradients.
+    There they order only their own arguments: for other accesses to windows use `barrier`, which ends the graph.
     """
 
     torch_device: torch.device
@@ -48,7 +51,8 @@ class Communicator(BaseCommunicator[torch.Tensor]):
         self.torch_device = torch.device("cpu") if ON_CPU else torch.device("cuda", self.device)
         # Every custom op claims to write this, so the compiler drops none and moves none past another. As a parameter,
         # it counts as staying at its address, which CUDA graphs need.
-        self._order = torch.nn.Parameter(torch.empty(1, device=self.torch_device), requires_grad=False)
+        with torch.inference_mode(False):
+            self._order = torch.nn.Parameter(torch.empty(1, device=self.torch_device), requires_grad=False)
 
     def _current_device(self) -> int:
         return super()._current_device() if ON_CPU else torch.cuda.current_device()
@@ -59,18 +63,24 @@ class Communicator(BaseCommunicator[torch.Tensor]):
         return self._own_stream.handle if ON_CPU else torch._C._cuda_getCurrentRawStream(self.device)
 
     def _issue(self, name: str, *arguments: Any) -> None:
-        if torch.compiler.is_compiling():
-            getattr(torch.ops.ccl, name)(self._order, self._key, *arguments)
-        else:
+        if not torch.compiler.is_compiling():
             super()._issue(name, *arguments)
+        elif not open_groups:
+            getattr(torch.ops.ccl, name)(self._order, self._key, *arguments)
+        else:  # A graph would read its results before the group has begun.
+            self._issue_eagerly(name, *arguments)
+
+    def _issue_eagerly(self, name: str, *arguments: Any) -> None:
+        _between_graphs(self, name, *arguments)
 
     def _finish(self) -> None:
         if ON_CPU:
             self.synchronize()
 
     def _operand(self, name: str, array: Any, written: bool = False) -> Operand:
-        if not isinstance(array, torch.Tensor):
-            raise TypeError(f"`{name}` must be a tensor, not {type(array).__name__}")
+        # A subclass that dispatches for itself, such as DTensor, has no memory of its own.
+        if getattr(type(array), "__torch_dispatch__", None) is not torch.Tensor.__torch_dispatch__:
+            raise TypeError(f"`{name}` must be a plain tensor, not {type(array).__name__}")
         if array.device != self.torch_device:
             raise wrong_device(name, array.device, self.device)
         if (dtype := _DTYPES.get(array.dtype)) is None:
@@ -79,6 +89,8 @@ class Communicator(BaseCommunicator[torch.Tensor]):
             raise not_contiguous(name)
         if array.untyped_storage().nbytes() < (array.storage_offset() + array.numel()) * dtype.size and array.numel():
             raise ArgumentError(f"`{name}` has no storage for its elements")  # Sharded training frees it in place.
+        if written and array.requires_grad and torch.is_grad_enabled():
+            raise ArgumentError(f"`{name}` requires grad, and ccl has no gradients; detach it, or use torch.no_grad")
         return Operand(name, array.data_ptr(), array.shape, dtype, array)
 
     def _view(self, operand: Operand) -> torch.Tensor:
@@ -89,6 +101,7 @@ def _define_op(name: str, schema: str) -> None:
     def run(_order: torch.Tensor, key: int, *arguments: Any) -> None:
         if key not in OPEN:
             raise ClosedError("the communicator is closed")
+        refuse_in_group("run a compiled graph")
         BaseCommunicator._issue(OPEN[key], name, *arguments)
 
     whole = f"(Tensor(z!) order, int comm, {schema}) -> ()"

@@ -45,9 +45,9 @@ class WithoutGil {
   WithoutGil() : state_(PyEval_SaveThread()) { ++threads; }
   WithoutGil(const WithoutGil&) = delete;
   ~WithoutGil() {
-    --threads;
     try {
       PyEval_RestoreThread(state_);
+      --threads;
     } catch (abi::__forced_unwind&) {
       for (;;) pause();  // Python ends such a thread with pthread_exit, and to unwind from here would abort.
     }

@@ -4,6 +4,7 @@
 #include <ccl_host/workspace.h>
 #include <nanobind/stl/tuple.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "call.hpp"
@@ -53,6 +54,14 @@ void raise_async_error(Address comm) {
   ncclResult_t error = ncclSuccess;
   check(ncclCommGetAsyncError(comm_at(comm), &error));
   check(error);
+}
+
+/// Python's own exit handlers cannot see the status.
+void end_at_exit(Address comm) {
+  const auto end = [](int status, void* handle) {
+    (status == 0 ? ncclCommDestroy : ncclCommAbort)(static_cast<ncclComm_t>(handle));
+  };
+  if (on_exit(end, comm_at(comm)) != 0) throw std::bad_alloc();
 }
 
 Address register_window(Address comm, Address buffer, size_t bytes) {
@@ -128,6 +137,7 @@ void bind_setup(nb::module_& module) {
   module.def("describe", describe);
   module.def("raise_async_error", raise_async_error);
   module.def("destroy", plainly(ncclCommDestroy));
+  module.def("end_at_exit", end_at_exit);
   module.def("abort", plainly(ncclCommAbort));
 
   module.def("register_window", register_window);

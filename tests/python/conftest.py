@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -22,8 +23,11 @@ def ranks(on_cpu):
     """ranks(size, body) calls body(communicator) in a thread for each rank, and gives the results."""
 
     def run_ranks(size, body):
+        all_joined = threading.Barrier(size, timeout=120)  # An abort must not reach a rank that is still in its init.
+
         def run_rank(unique_id, rank):
             with devccl.Communicator(unique_id, rank, size, device=rank) as comm:
+                all_joined.wait()
                 return body(comm)
 
         with ThreadPoolExecutor(size) as pool:

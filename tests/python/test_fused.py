@@ -49,7 +49,9 @@ def test_norm(ranks):
         ({"weight": WEIGHT.astype(np.float16)}, "`weight` has dtype float16, but must have float32"),
         ({"residual": RESIDUAL[0]}, r"`residual` has shape \(3, 40\)"),
         ({"output": np.zeros(SHAPE, np.uint8)}, "needs `scale` or `row_scales`"),
-        ({"scale": WEIGHT[:1]}, "`input` has dtype float32, but must have float8_e4m3fn or uint8"),
+        ({"scale": WEIGHT[:1]}, "need an `output` of fp8"),
+        ({"output": INPUTS[1].copy(), "scale": WEIGHT[:1]}, "`output` has dtype float32, but must have float8_e4m3fn"),
+        ({"eps": None}, "`eps` must be a number"),
         ({"output": np.zeros(SHAPE, np.uint8), "scale": WEIGHT}, r"`scale` has shape \(40,\)"),
         ({"output": np.zeros(SHAPE, np.uint8), "row_scales": WEIGHT}, r"must have \(2, 3\)"),
         ({"scale": WEIGHT, "row_scales": WEIGHT}, "exclude each other"),
@@ -93,7 +95,7 @@ def test_moe(ranks, fp8):
 
 def test_an_expert_out_of_range_raises_the_kernel_s_message(alone):
     moe = alone.moe(experts=2, top_k=1, hidden=16, max_tokens=1, dtype="float32")
-    with pytest.raises(devccl.Error, match="found expert 7 in slot 0 of token 0"):
+    with pytest.raises(devccl.UsageError, match="found expert 7 in slot 0 of token 0"):
         moe.dispatch(np.ones((1, 16), np.float32), np.full((1, 1), 7, np.int32), halves="send")
 
 

@@ -79,15 +79,20 @@ def test_another_thread_can_abort_a_wait(ranks):
 PAIR = """
 import os, signal, sys, threading, time
 token = devccl.unique_id()
-threading.Thread(target=lambda: devccl.Communicator(token, 1, 2, device=1)).start()
+(other := threading.Thread(target=lambda: devccl.Communicator(token, 1, 2, device=1))).start()
 comm = devccl.Communicator(token, 0, 2)
+other.join()
 """
 
 
 def test_ctrl_c_ends_a_wait(script):
     text = """
 signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+def interrupt():
+    while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "synchronize":
+        time.sleep(0.05)
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Thread(target=interrupt, daemon=True).start()
 try:
     comm.all_reduce(np.zeros(1))
 except KeyboardInterrupt:
@@ -123,7 +128,10 @@ solo = devccl.Communicator(devccl.unique_id(), 0, 1)
 view = solo.symmetric(9, "int8").local
 view[:] = 5
 if os.fork() == 0:
-    sys.exit(not solo.closed)
+    try:
+        devccl.Communicator(bytes(128), 0, 1)
+    except devccl.UsageError as error:
+        sys.exit(not (solo.closed and "fork" in str(error)))
 assert os.wait()[1] == 0
 solo.all_reduce(view)
 assert view.sum() == 45
@@ -137,17 +145,21 @@ def test_the_interpreter_ends_quietly(script, ending):
     assert (output.returncode, output.stderr) == (0, "")
 
 
-@pytest.mark.parametrize(("ending", "news"), [("pass", "fine"), ("raise KeyError", "stopped")])
-def test_only_an_uncaught_exception_stops_the_other_process(script, ending, news):
+@pytest.mark.parametrize(
+    ("ending", "news"), [("pass", "fine"), ("raise KeyError", "stopped"), ("sys.exit(3)", "stopped")]
+)
+def test_only_an_exit_with_a_failure_stops_the_other_process(script, ending, news):
     text = f"""
 import subprocess, sys, time
 if sys.argv[1:]:
     comm = devccl.Communicator(bytes.fromhex(sys.argv[1]), 1, 2)
+    sys.stdin.read()
     {ending}
 else:
     token = devccl.unique_id()
-    other = subprocess.Popen([sys.executable, __file__, token.hex()])
+    other = subprocess.Popen([sys.executable, __file__, token.hex()], stdin=subprocess.PIPE)
     comm = devccl.Communicator(token, 0, 2)
+    other.stdin.close()
     try:
         for _ in range(600 if other.wait() else 5):
             time.sleep(0.1)

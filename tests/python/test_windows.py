@@ -21,8 +21,9 @@ def test_peers_see_each_other_s_arrays_with_no_copy(ranks):
     def body(comm):
         window = comm.symmetric((2, 5), np.int32)
         assert (window.local.shape, window.local.dtype, window.peer(comm.rank) is window.local) == ((2, 5), "i4", True)
+        time.sleep(0.1 * comm.rank)
         window.peer((comm.rank + 1) % 3)[:] = comm.rank + 1
-        comm.all_reduce(np.zeros(1))
+        comm.barrier()
         assert (window.local == (comm.rank - 1) % 3 + 1).all()
         comm.all_reduce(window.local)
         assert (window.local == 6).all()
@@ -37,6 +38,21 @@ def test_peers_see_each_other_s_arrays_with_no_copy(ranks):
             window.peer((comm.rank + 1) % 3)
 
     ranks(3, body)
+
+
+def test_a_barrier_waits_for_other_teams(ranks, monkeypatch, run):
+    if "UCX " not in run("ccl-info").stdout.replace("needs UCX", ""):
+        pytest.skip("this build has no UCX (libucx-dev)")
+    arrived = []
+
+    def body(comm):
+        time.sleep(0.1 * comm.rank)
+        arrived.append(comm.rank)
+        comm.barrier()
+        return len(arrived)
+
+    monkeypatch.setenv("NCCL_LSA_TEAM_SIZE", "1")
+    assert ranks(3, body) == [3, 3, 3]
 
 
 def test_a_view_never_runs_past_a_smaller_peer(ranks):
@@ -114,7 +130,7 @@ if comm.rank == 0:
         (lambda c: c.symmetric(4, "int8"), lambda c: c.symmetric((4, 0), "int8"), "`shape` is 0"),
         (lambda c: c.symmetric(4, "int8"), lambda c: c.symmetric((2**40, 2**40), "int8"), "no device holds"),
         (lambda c: c.symmetric(4, "int8"), lambda c: c.symmetric(2**48, "int8"), "cannot allocate"),
-        (lambda c: c.symmetric(4, "int8"), lambda c: c.symmetric(4, bool), "has dtype bool"),
+        (lambda c: c.symmetric(4, "int8"), lambda c: c.symmetric(4, bool), "`dtype` is bool"),
         (lambda c: c.symmetric(4, "int8"), lambda c: c.symmetric(4, "bfloat16"), "NumPy has no dtype bfloat16"),
         (lambda c: c.symmetric(4, "int8"), lambda c: c.register(np.zeros(4)), "is host memory"),
         (lambda c: c.dev_comm(), lambda c: c.dev_comm(barriers=-1), "`barriers` is -1"),
@@ -124,7 +140,7 @@ if comm.rank == 0:
         (
             lambda c: c.moe(experts=2, top_k=1, hidden=16, max_tokens=1, dtype="float16"),
             lambda c: c.moe(experts=2, top_k=1, hidden=16, max_tokens=1, dtype="half"),
-            "has dtype half",
+            "`dtype` is half",
         ),
     ],
 )

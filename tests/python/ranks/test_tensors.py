@@ -5,6 +5,7 @@ import os
 import pytest
 import torch
 import torch.distributed as dist
+from torch._subclasses import FakeTensorMode
 
 import devccl.torch
 
@@ -35,7 +36,7 @@ def test_symmetric_tensors(comm, dtype):
     with comm.symmetric((2, 32), dtype := getattr(torch, dtype)) as window:
         assert (window.local.dtype, window.local.device) == (dtype, comm.torch_device)
         window.peer(1 - comm.rank).copy_(ramp(comm, dtype=dtype))
-        comm.all_reduce(torch.zeros(1, device=comm.torch_device))
+        comm.barrier()
         assert torch.equal(window.local.float(), ramp(comm, 1 - comm.rank))
         comm.all_reduce(window.local)
     assert torch.equal(window.local.float(), ramp(comm, 0) + ramp(comm, 1))
@@ -69,7 +70,9 @@ def test_the_communicator_for_dlpack_takes_tensors_too(comm):
 @pytest.mark.parametrize(
     ("spoil", "kind", "words"),
     [
-        (lambda x: x.tolist(), TypeError, "must be a tensor, not list"),
+        (lambda x: x.tolist(), TypeError, "must be a plain tensor, not list"),
+        (lambda x: FakeTensorMode().from_tensor(x), TypeError, "must be a plain tensor, not FakeTensor"),
+        (lambda x: x.requires_grad_(), ValueError, "requires grad"),
         (lambda x: x.bool(), TypeError, "has dtype torch.bool"),
         (lambda x: x.to("meta"), ValueError, "is on device meta"),
         (lambda x: x.T, ValueError, "is not contiguous"),
@@ -128,6 +131,43 @@ def test_compiled_calls_give_what_eager_ones_do(comm, moe):
         torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
+def test_a_compiled_barrier_orders_accesses_to_a_window(comm):
+    window = comm.symmetric(2, torch.float32)
+    mine, theirs = window.local, window.peer(1 - comm.rank)
+
+    @torch.compile(backend="aot_eager")
+    def exchange(value):
+        mine.copy_(value)
+        comm.barrier()
+        seen = theirs + 0
+        comm.barrier()
+        return seen
+
+    for step in range(10):
+        assert exchange(torch.full_like(mine, step + comm.rank)).tolist() == [step + 1 - comm.rank] * 2
+
+
+def test_a_group_works_in_compiled_code(comm):
+    def swap(x):
+        y = torch.zeros_like(x)
+        comm.all_reduce(x)
+        with devccl.group():
+            comm.send(x + comm.rank, 1 - comm.rank)
+            comm.recv(y, 1 - comm.rank)
+            comm.all_reduce(x)
+        return x + y
+
+    assert torch.equal(torch.compile(swap, backend="aot_eager")(ramp(comm)), swap(ramp(comm)))
+
+
+def test_a_communicator_from_inference_mode_compiles_outside_it(comm):
+    with torch.inference_mode():
+        part = comm.split(0)
+    with part:
+        torch.compile(part.all_reduce, backend="aot_eager", fullgraph=True)(x := ramp(comm))
+        assert torch.equal(x, ramp(comm, 0) + ramp(comm, 1))
+
+
 @on_gpu
 def test_calls_follow_the_current_stream(comm):
     with torch.cuda.stream(torch.cuda.Stream()):
@@ -157,6 +197,6 @@ def test_an_existing_tensor_becomes_a_window(comm, pooled):
         with torch.cuda.use_mem_pool(pool):
             x = x.clone()
     with comm.register(x) as window:
-        comm.all_reduce(torch.zeros(1, device=comm.torch_device))
+        comm.barrier()
         assert torch.equal(window.peer(1 - comm.rank), ramp(comm, 1 - comm.rank))
         dist.barrier()
