@@ -293,6 +293,7 @@ TEST_CASE("MoE: calls that are out of turn, differ or are missing stop the commu
   });
   stops(ncclInvalidUsage, "on rank 0, MoE dispatch found that rank 1 had sent for another call", [](layer& moe) {
     REQUIRE_OK(moe.combine(1, cclMoeSend));
+    moe.ranks.sync(1);  // The two calls write the same bytes, which nobody reads.
     REQUIRE_OK(moe.dispatch(0));
   });
   stops(ncclInvalidArgument, "MoE combine has 3 tokens, but the dispatch before it had 2", [](layer& moe) {

@@ -245,11 +245,13 @@ def test_compare_gives_ratios_their_mean_and_the_worst(compare_records):
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert "a 1.000 20.0% 8.000 20.0% 0.125" in lines
     assert "Warning: the second ran on another device, Other." in lines
-    assert lines[-4:] == [
+    assert lines[-6:] == [
         "geometric mean of 2 cells: 0.500",
         "worst cell: 2.000 (b)",
         "in one result only: c",
         "in one result only: d",
+        "regression: gone (d)",
+        "regression: +100.0% (b)",
     ]
 
 

@@ -184,7 +184,8 @@ void share_between_processes() {
   void* theirs = nullptr;
   hipIpcMemHandle_t handle;
   OK(hipMalloc(&mine, kBytes));
-  OK(hipMemset(mine, 0, kBytes));
+  OK(hipMemset(mine, 1, kBytes));  // Zeros would take no pages.
+  OK(hipMemset(mine, 0, sizeof *mine));
   OK(hipDeviceSynchronize());
   OK(hipIpcGetMemHandle(&handle, mine + 1000));
   handle = peer.swap(handle);
