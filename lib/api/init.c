@@ -21,7 +21,9 @@ static ncclResult_t read_config(const ncclConfig_t* config, bool* blocking) {
   return ncclSuccess;
 }
 
-static void on_stop(void* comm, const struct ccl_error* cause) { ccl_comm_stop(comm, cause); }
+static void on_stop(void* comm, const struct ccl_error* cause, ncclResult_t elsewhere) {
+  ccl_comm_stop(comm, cause, elsewhere);
+}
 
 static void on_tick(void* comm) { ccl_comm_heed_kernels(comm); }
 

@@ -18,8 +18,9 @@ struct ccl_bootstrap_owner {
   int timeout_ms;
   /* Raising it ends the calls under way. */
   const atomic_bool* aborting;
-  /* NULL, or called from the bootstrap's thread when a rank has aborted, died or fallen silent. */
-  void (*on_stop)(void* context, const struct ccl_error* cause);
+  /* NULL, or called from the bootstrap's thread when a rank has aborted, died or fallen silent. `elsewhere` is
+   * the result that the other ranks get. */
+  void (*on_stop)(void* context, const struct ccl_error* cause, ncclResult_t elsewhere);
   /* NULL, or called from that thread a few times a second. */
   void (*on_tick)(void* context);
   void* context;

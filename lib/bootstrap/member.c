@@ -95,8 +95,8 @@ static void end_steps(struct ccl_bootstrap* member, const struct ccl_error* caus
   pthread_mutex_unlock(&member->lock);
 }
 
-static void stop(struct ccl_bootstrap* member, const struct ccl_error* cause) {
-  if (member->owner.on_stop) member->owner.on_stop(member->owner.context, cause);
+static void stop(struct ccl_bootstrap* member, const struct ccl_error* cause, ncclResult_t elsewhere) {
+  if (member->owner.on_stop) member->owner.on_stop(member->owner.context, cause, elsewhere);
   end_steps(member, cause);
 }
 
@@ -109,7 +109,7 @@ static void send_aside(struct ccl_bootstrap* member, enum ccl_message_type type,
 
 void ccl_bootstrap_stop(struct ccl_bootstrap* member, const struct ccl_error* cause, ncclResult_t elsewhere) {
   const struct ccl_error news = ccl_error_make(elsewhere, "%s", cause->text);
-  stop(member, cause);
+  stop(member, cause, elsewhere);
   send_aside(member, CCL_STOP, &news, sizeof news);
 }
 
@@ -162,7 +162,7 @@ static int follow_hub(struct ccl_bootstrap* member, int old_host, char* remainin
                   &answer);
     if (fd < 0 && errno == ETIMEDOUT) {
       answer = ccl_wire_silence(heir, silence_ms);
-      stop(member, &answer);
+      stop(member, &answer, ncclRemoteError);
     }
     if (fd >= 0 && answer.result == ncclSuccess) {
       adopt(member, fd);
@@ -223,7 +223,7 @@ static bool read_message(struct ccl_bootstrap* member, int* host) {
   if (good && (header.type == CCL_RECORDS || header.type == CCL_FAILED)) {
     good = post_verdict(member, &header, &body);
   } else if (good && header.type == CCL_STOP && ccl_wire_failure(body, header.length, &cause)) {
-    stop(member, &cause);
+    stop(member, &cause, cause.result);
   } else if (good && header.type == CCL_LEFT) {
     good = note_left(member, body, header.length);
   } else if (good && header.type == CCL_HANDOVER && member->addresses && header.length == (size_t)member->self.nranks) {
@@ -264,7 +264,7 @@ static void* run_reader(void* argument) {
   if (is_loss && is_silent) send_aside(member, CCL_STOP, &cause, sizeof cause);
   /* First, so that a caller who hears of the stop cannot say goodbye: the others would take that for a clean end. */
   adopt(member, -1);
-  if (is_loss) stop(member, &cause);
+  if (is_loss) stop(member, &cause, ncclRemoteError);
   pthread_mutex_lock(&member->lock);
   member->reader_done = true;
   pthread_cond_broadcast(&member->changed);

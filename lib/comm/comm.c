@@ -103,7 +103,7 @@ ncclResult_t ccl_comm_withdraw(ncclComm_t comm, bool abort) {
     if (abort) {
       const struct ccl_error cause = ccl_error_make(ncclRemoteError, "this rank called ncclCommAbort");
       comm->aborting = true;
-      ccl_comm_stop(comm, &cause);
+      ccl_comm_stop(comm, &cause, ncclRemoteError);
     }
     while (comm->users > 0) pthread_cond_wait(&released, &registry_lock);
   }
@@ -111,13 +111,13 @@ ncclResult_t ccl_comm_withdraw(ncclComm_t comm, bool abort) {
   return result;
 }
 
-void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause) {
+void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause, ncclResult_t elsewhere) {
   /* The error comes first, so that whoever sees a kernel end can learn why. */
   pthread_mutex_lock(&comm->status_lock);
   const bool first = !comm->stopped;
   if (first) {
     comm->stop_cause = *cause;
-    comm->stop_is_news = !comm->aborting;
+    if (!comm->aborting) comm->stop_news = ccl_error_make(elsewhere, "%s", cause->text);
     comm->async_error = ccl_error_make(cause->result, "the communicator is stopped: %s", cause->text);
     comm->async_error_is_result = false;
   }

@@ -53,9 +53,9 @@ struct ncclComm {
   atomic_bool finalized;
   atomic_bool aborting;
   atomic_bool stopped;
-  /* Fixed once `stopped` is set. A cause is news to peers unless it is this rank's own abort. */
+  /* Fixed once `stopped` is set. The news is what peers are to hear; after this rank's own abort there is none. */
   struct ccl_error stop_cause;
-  bool stop_is_news;
+  struct ccl_error stop_news;
   _Atomic(struct cclStopSlot*) stop_slot;
 
   /* Only collective calls use these two, and so they are alike on all ranks. */
@@ -102,8 +102,8 @@ void ccl_comm_release(ncclComm_t comm);
 /* Makes the handle invalid, stops the communicator if `abort`, and waits for the calls that are using it. */
 ncclResult_t ccl_comm_withdraw(ncclComm_t comm, bool abort);
 
-/* Ends every device wait, for good, and sets the async error. It waits for nothing. */
-void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause);
+/* Ends every device wait, for good, and sets the async error. It waits for nothing. Peers get `elsewhere`. */
+void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause, ncclResult_t elsewhere);
 
 /* If a kernel has raised the stop word, stops the communicator on every rank, with the kernel's reason. */
 void ccl_comm_heed_kernels(ncclComm_t comm);

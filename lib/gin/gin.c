@@ -224,7 +224,7 @@ void ccl_gin_leave(ncclComm_t comm) {
   if (!comm->proxy) return;
   ccl_gin_settle(comm);
   gin_proxy_errand(comm->proxy, take_leave, &(int64_t){0});
-  if (comm->stopped && comm->stop_is_news) gin_proxy_errand(comm->proxy, tell_stop, &(int64_t){0});
+  if (comm->stopped && comm->stop_news.result != ncclSuccess) gin_proxy_errand(comm->proxy, tell_stop, &(int64_t){0});
   end_thread(comm->proxy);
 }
 

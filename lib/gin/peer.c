@@ -127,6 +127,15 @@ static bool hold(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gi
   return true;
 }
 
+/* This news may overtake the bootstrap's, so it must give the same result. */
+static void take_stop(struct ccl_proxy* proxy, const void* data) {
+  struct ccl_error news;
+  memcpy(&news, data, sizeof news);
+  news.text[sizeof news.text - 1] = '\0';
+  if (news.result != ncclInvalidUsage) news.result = ncclRemoteError;
+  if (!proxy->comm->stopped) ccl_bootstrap_stop(proxy->comm->bootstrap, &news, news.result);
+}
+
 static bool take(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gin_message* header, const void* data,
                  size_t bytes, void* offer) {
   switch (header->kind) {
@@ -144,8 +153,7 @@ static bool take(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gi
       break;
     case GIN_STOP:
       if (!data || bytes != sizeof(struct ccl_error)) return gin_refuse(proxy, header);
-      gin_halt(proxy, ncclRemoteError, "%.*s", (int)sizeof proxy->comm->stop_cause.text - 1,
-               (const char*)data + offsetof(struct ccl_error, text));
+      take_stop(proxy, data);
       break;
     case GIN_BYE_ANSWER: peer->knows_we_leave = true; break;
     case GIN_HELLO: gin_peer_send(proxy, peer, &(struct gin_message){.kind = GIN_ACK}, NULL); break;
@@ -293,7 +301,7 @@ void gin_peers_tell_stop(struct ccl_proxy* proxy) {
     if (!peer || peer->has_left) continue;
     struct gin_message header = {.kind = GIN_STOP};
     sign(proxy, peer, &header);
-    ccl_network_send(proxy->network, rank, &header, &proxy->comm->stop_cause, sizeof(struct ccl_error), NULL);
+    ccl_network_send(proxy->network, rank, &header, &proxy->comm->stop_news, sizeof(struct ccl_error), NULL);
   }
 }
 

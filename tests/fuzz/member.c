@@ -37,8 +37,9 @@ static void check_failure(const struct ccl_error* error) {
   CHECK(memchr(error->text, '\0', sizeof error->text));
 }
 
-static void on_stop(void* context, const struct ccl_error* cause) {
+static void on_stop(void* context, const struct ccl_error* cause, ncclResult_t elsewhere) {
   (void)context;
+  CHECK(elsewhere != ncclSuccess);
   check_failure(cause);
   if (outcome.stop.result == ncclSuccess) outcome.stop = *cause;
 }

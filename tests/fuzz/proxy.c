@@ -264,6 +264,11 @@ static void seed_refusals(void) {
   CHECK(stops("out of turn"));
   seed_message(EAGER, (struct gin_message){.kind = GIN_STOP}, sizeof(struct ccl_error));
   CHECK(stops("") && rig.comm.stop_cause.result == ncclRemoteError);
+  const struct ccl_error shared = {ncclInvalidUsage, "the calls differ"};
+  seed_message(EAGER, (struct gin_message){.kind = GIN_STOP}, 64 << 16 | sizeof shared);
+  seed_add(&shared, 64);
+  CHECK(stops(shared.text) && rig.comm.stop_cause.result == shared.result);
+  CHECK(rig.comm.stop_news.result == shared.result);
 }
 
 static void seed_malformed_messages(void) {

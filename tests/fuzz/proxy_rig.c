@@ -162,7 +162,8 @@ void __wrap_gin_proxy_errand(struct ccl_proxy* proxy, bool (*step)(struct ccl_pr
 void ccl_bootstrap_stop(struct ccl_bootstrap* bootstrap, const struct ccl_error* cause, ncclResult_t elsewhere) {
   CHECK(cause->result != ncclSuccess && memchr(cause->text, '\0', sizeof cause->text));
   rig.comm.stop_cause = *cause;
-  rig.comm.stopped = rig.comm.stop_is_news = true;
+  rig.comm.stop_news = ccl_error_make(elsewhere, "%s", cause->text);
+  rig.comm.stopped = true;
 }
 
 ncclResult_t ccl_bootstrap_gather(struct ccl_bootstrap* bootstrap, const char* call, ncclResult_t mine,
