@@ -122,6 +122,10 @@ void network::after_next_close(std::function<void()> then) {
 // that ccl forgets still shows, by what libucp allocates for it.
 extern "C" const char* __lsan_default_suppressions() { return "leak:libuct.so"; }
 
+// Clang 14's sanitizers guess the size of a loaded library's thread-local storage, and crash when they guess wrong.
+extern "C" const char* __asan_default_options() { return "intercept_tls_get_addr=0"; }
+extern "C" const char* __tsan_default_options() { return "intercept_tls_get_addr=0"; }
+
 // UCX's own function of that name. This program does not link UCX: the library loads it.
 #define REAL(function)                                                                            \
   [] {                                                                                            \
