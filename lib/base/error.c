@@ -71,6 +71,13 @@ struct ccl_error ccl_error_make(ncclResult_t result, const char* format, ...) {
   return error;
 }
 
+bool ccl_error_decode(const void* body, size_t length, struct ccl_error* error) {
+  if (length != sizeof *error) return false;
+  memcpy(error, body, length);
+  error->text[sizeof error->text - 1] = '\0';
+  return (unsigned)error->result < ncclNumResults && error->result != ncclInProgress;
+}
+
 ncclResult_t ccl_error_raise(const struct ccl_error* error) {
   if (error->result != ncclSuccess) remember(error->text);
   return error->result;

@@ -45,6 +45,9 @@ struct ccl_error ccl_error_capture(ncclResult_t result);
 
 struct ccl_error ccl_error_make(ncclResult_t result, const char* format, ...) CCL_PRINTF(2);
 
+/* Copies a received body of the right length to `error`, ends its text, and tells whether its result is valid. */
+bool ccl_error_decode(const void* body, size_t length, struct ccl_error* error);
+
 /* Makes `error`, if it is one, the calling thread's last error. Returns its result, and logs nothing. */
 ncclResult_t ccl_error_raise(const struct ccl_error* error);
 

@@ -58,7 +58,7 @@ static int dial(const struct ccl_bootstrap* member, const union ccl_address* add
     } welcome;
     if (ccl_receive_all(fd, &welcome, sizeof welcome, patience)) {
       if (welcome.header.magic == CCL_WIRE_MAGIC && welcome.header.type == CCL_WELCOME &&
-          ccl_wire_error(&welcome.body, welcome.header.length, answer)) {
+          ccl_error_decode(&welcome.body, welcome.header.length, answer)) {
         return fd;
       }
       errno = EPROTO;

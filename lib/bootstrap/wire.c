@@ -29,10 +29,3 @@ struct ccl_error ccl_wire_silence(int rank, int ms) {
   return ccl_error_make(ncclRemoteError, "rank %d is lost: it was silent for %d ms (CCL_TIMEOUT_MS), frozen or cut off",
                         rank, ms);
 }
-
-bool ccl_wire_error(const void* body, size_t length, struct ccl_error* error) {
-  if (length != sizeof *error) return false;
-  memcpy(error, body, length);
-  error->text[sizeof error->text - 1] = '\0';
-  return (unsigned)error->result < ncclNumResults && error->result != ncclInProgress;
-}

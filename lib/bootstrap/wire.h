@@ -75,10 +75,7 @@ struct ccl_error ccl_wire_death(int rank);
 struct ccl_error ccl_wire_abort(int rank);
 struct ccl_error ccl_wire_silence(int rank, int ms);
 
-/* Whether a received body is a well-formed ccl_error. If so, copies it to `error`. */
-bool ccl_wire_error(const void* body, size_t length, struct ccl_error* error);
-
-/* The same for the body of a FAILED or a STOP, which is never a success. */
+/* ccl_error_decode for the body of a FAILED or a STOP, which is never a success. */
 static inline bool ccl_wire_failure(const void* body, size_t length, struct ccl_error* error) {
-  return ccl_wire_error(body, length, error) && error->result != ncclSuccess;
+  return ccl_error_decode(body, length, error) && error->result != ncclSuccess;
 }

@@ -130,9 +130,7 @@ static bool hold(struct ccl_proxy* proxy, struct gin_peer* peer, const struct gi
 /* This news may overtake the bootstrap's, so it must give the same result. */
 static void take_stop(struct ccl_proxy* proxy, const void* data) {
   struct ccl_error news;
-  memcpy(&news, data, sizeof news);
-  news.text[sizeof news.text - 1] = '\0';
-  if (news.result != ncclInvalidUsage) news.result = ncclRemoteError;
+  if (!ccl_error_decode(data, sizeof news, &news) || news.result != ncclInvalidUsage) news.result = ncclRemoteError;
   if (!proxy->comm->stopped) ccl_bootstrap_stop(proxy->comm->bootstrap, &news, news.result);
 }
 

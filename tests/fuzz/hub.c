@@ -122,7 +122,7 @@ static void check_answers(struct input answers) {
       case CCL_WELCOME:
       case CCL_FAILED:
       case CCL_STOP:
-        CHECK(ccl_wire_error(body.next, body.left, &error) && body.next[body.left - 1] == '\0');
+        CHECK(ccl_error_decode(body.next, body.left, &error) && body.next[body.left - 1] == '\0');
         CHECK(is_first || error.result != ncclSuccess);
         break;
       case CCL_RECORDS: CHECK(body.left <= (size_t)scene.call_count * CCL_MAX_RECORD_BYTES); break;
