@@ -47,18 +47,17 @@ def barrier(site: Site) -> None:
 CALLS["barrier"] = barrier
 
 
-def source_of(site: Site, input: Any, output: Operand) -> Operand:
+def source_and_target(site: Site, input: Any, output: Any) -> tuple[Operand, Operand]:
     if input is None:
-        return output
-    source = site._operand("input", input)
-    output.holding(1, source)
-    return source
+        both = site._operand("input", output, True)
+        return both, both
+    to, source = site._operand("output", output, True), site._operand("input", input)
+    return source, to.holding(1, source)
 
 
 @call("Tensor? input, Tensor(a!) output, str op")
 def all_reduce(site: Site, input: Any, output: Any, op: str) -> None:
-    to = site._operand("input" if input is None else "output", output, True)
-    source = source_of(site, input, to)
+    source, to = source_and_target(site, input, output)
     _native.all_reduce(
         source.address, to.address, to.elements, to.dtype.nccl, choose("op", op, OPS), site.handle, site.stream
     )
@@ -69,8 +68,7 @@ def reduce(site: Site, input: Any, output: Any, root: int, op: str) -> None:
     if output is None:
         source = to = site._operand("input", input)
     else:
-        to = site._operand("input" if input is None else "output", output, True)
-        source = source_of(site, input, to)
+        source, to = source_and_target(site, input, output)
     how = to.dtype.nccl, choose("op", op, OPS), integer("root", root)
     _native.reduce(source.address, to.address, to.elements, *how, site.handle, site.stream)
 

@@ -51,7 +51,7 @@ class Communicator(BaseCommunicator[Any]):
             raise not_contiguous(name)
         if imported is None or imported[3] not in _BY_FORMAT:
             raise unknown_dtype(name, getattr(array, "dtype", "unknown"))
-        keeper, address, shape, format, _, is_contiguous = imported
+        keeper, address, shape, format, is_contiguous = imported
         if not is_contiguous:
             raise not_contiguous(name)
         return Operand(name, address, shape, _BY_FORMAT[format], keeper)

@@ -9,13 +9,18 @@
 namespace devccl {
 namespace {
 
+void* allocate_on(int device, size_t bytes) {
+  void* address = nullptr;
+  on_device(device, [&] { check(ncclMemAlloc(&address, bytes)); });
+  return address;
+}
+
 /// A share in the life of memory that ccl has allocated or mapped.
 struct Memory {
   /// The free comes now, since it may wait for kernels, and the destructor runs at any time in any thread.
   static Memory* allocate(int device, size_t bytes) {
     const WithoutGil unlocked;
-    void* address = nullptr;
-    on_device(device, [&] { check(ncclMemAlloc(&address, bytes)); });
+    void* address = allocate_on(device, bytes);
     Memory* memory = retain(reinterpret_cast<Address>(address));
     ncclMemFree(address);
     return memory;
@@ -59,8 +64,7 @@ nb::object import_array(nb::handle source) {
   }
   const nb::capsule keeper(new auto(array), [](void* kept) noexcept { delete static_cast<decltype(array)*>(kept); });
   return nb::make_tuple(keeper, reinterpret_cast<Address>(array.data()), shape,
-                        Format{array.dtype().code, array.dtype().bits * array.dtype().lanes},
-                        Place{array.device_type(), array.device_id()}, is_contiguous);
+                        Format{array.dtype().code, array.dtype().bits * array.dtype().lanes}, is_contiguous);
 }
 
 }  // namespace
@@ -79,13 +83,11 @@ void bind_memory(nb::module_& module) {
 
 // For torch.cuda.MemPool, which looks these up by name. It takes NULL to mean that the device is full.
 extern "C" CCL_EXPORT void* cclPoolAlloc(size_t bytes, int device, hipStream_t) {
-  void* address = nullptr;
   try {
-    devccl::on_device(device, [&] { devccl::check(ncclMemAlloc(&address, bytes)); });
+    return devccl::allocate_on(device, bytes);
   } catch (const std::exception&) {
     return nullptr;
   }
-  return address;
 }
 
 extern "C" CCL_EXPORT void cclPoolFree(void* address, size_t, int, hipStream_t) { ncclMemFree(address); }

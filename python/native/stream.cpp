@@ -37,15 +37,18 @@ void wait(int device, Address address) {
   const auto stream = reinterpret_cast<hipStream_t>(address);
   std::future<void> passed;
   const auto has_passed = [&] {
-    const WithoutGil unlocked;
-    if (!passed.valid()) passed = on_device(device, [&] { return mark(stream); });
+    if (!passed.valid()) passed = mark(stream);
     const bool is_ready = passed.wait_for(std::chrono::milliseconds(100)) == std::future_status::ready;
     // Only this tells of a kernel's fault, after which a host function may never run.
-    const hipError_t state = on_device(device, [&] { return hipStreamQuery(stream); });
+    const hipError_t state = hipStreamQuery(stream);
     if (state != hipErrorNotReady) check(state, "wait for the stream");
     return is_ready;
   };
-  while (!has_passed()) {
+  const auto poll = [&] {
+    const WithoutGil unlocked;
+    return on_device(device, has_passed);
+  };
+  while (!poll()) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
 }
