@@ -11,8 +11,11 @@ CCL_DEVICE vector load_vector(const void* from) {
   return {{words.x, words.y, words.z, words.w}};
 }
 
+// Of the stores, it splits even that of a uint4 in some loops. An integer that is filled by memcpy goes through the
+// stack.
 CCL_DEVICE void store_vector(void* to, const vector& value) {
-  *static_cast<uint4*>(to) = make_uint4(value.at[0], value.at[1], value.at[2], value.at[3]);
+  const auto half = [&](int i) { return __uint128_t{uint64_t{value.at[i + 1]} << 32 | value.at[i]}; };
+  *static_cast<__uint128_t*>(to) = half(2) << 64 | half(0);
 }
 
 // A relaxed load at block scope is served like a plain one, but ptxas does not reorder it. It would otherwise save
