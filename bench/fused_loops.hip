@@ -70,7 +70,7 @@ __global__ void check_product(Gemm gemm, int rank, int ranks, const float* c, un
 cell measure_gemm(const ranks& job, const Gemm& shape, const options& chosen) {
   const int ranks = job.size();
   const auto blocks = static_cast<int>(std::min<size_t>(shape.tiles(), kBlocksOfAllRanks / ranks));
-  const size_t own = shape.rows * shape.columns, bytes = exchange_bytes(shape, ranks, blocks);
+  const size_t own = shape.rows * shape.columns, bytes = exchange_bytes(ranks);
   const auto gemm_of = [&](const rank& self) {
     return Gemm{buffer_of<float>(self, 0), buffer_of<float>(self, 1), shape.rows, shape.columns, shape.depth};
   };

@@ -7,7 +7,8 @@
 
 constexpr int kTile = 64, kTileDepth = 16, kGemmThreads = 256;
 
-/// C is the sum over the ranks of a * b. Each rank owns `rows` of its rows. All are row-major, in whole tiles.
+/// C is the sum over the ranks of a * b. Each rank owns `rows` of its rows. All are row-major, in whole tiles,
+/// and aligned to 16 bytes.
 struct Gemm {
   const float* a;
   const float* b;
@@ -20,15 +21,17 @@ struct Gemm {
 
   /// This rank's part of one of `owner`'s tiles, into rows that are `stride` apart. A thread has 4 x 4 of it.
   __device__ void multiply(int owner, size_t tile, float* to, size_t stride) const {
-    __shared__ float left[kTileDepth][kTile + 4], right[kTileDepth][kTile];
-    const size_t y = threadIdx.x / 16 * 4, x = threadIdx.x % 16 * 4;
+    __shared__ __align__(16) float left[kTileDepth][kTile + 4], right[kTileDepth][kTile];
+    const unsigned y = threadIdx.x / 16 * 4, x = threadIdx.x % 16 * 4;
+    // In each step a thread fetches four of a row of a, and four of a row of b.
+    const unsigned a_row = threadIdx.x / 4, a_column = threadIdx.x % 4 * 4, b_row = threadIdx.x / 16;
+    const float* from_a = a + (owner * rows + row_of(tile) + a_row) * depth + a_column;
+    const float* from_b = b + b_row * columns + column_of(tile) + x;
     ccl::floats<4> sums[4] = {};
     for (size_t k = 0; k < depth; k += kTileDepth) {
-      for (unsigned i = threadIdx.x; i < kTile * kTileDepth; i += kGemmThreads) {
-        left[i % kTileDepth][i / kTileDepth] =
-            a[(owner * rows + row_of(tile) + i / kTileDepth) * depth + k + i % kTileDepth];
-        right[i / kTile][i % kTile] = b[(k + i / kTile) * columns + column_of(tile) + i % kTile];
-      }
+      const ccl::floats<4> of_a = ccl::load_floats<4>(from_a + k), of_b = ccl::load_floats<4>(from_b + k * columns);
+      for (int i = 0; i < 4; ++i) left[a_column + i][a_row] = of_a.at[i];
+      ccl::store_floats(&right[b_row][x], of_b);
       __syncthreads();
       for (int step = 0; step < kTileDepth; ++step) {
         for (int i = 0; i < 16; ++i) sums[i / 4].at[i % 4] += left[step][y + i / 4] * right[step][x + i % 4];
@@ -39,24 +42,26 @@ struct Gemm {
   }
 };
 
-/// What each block's index needs for all of its tiles to be in flight.
-inline size_t exchange_bytes(const Gemm& gemm, int ranks, int blocks) {
-  return ccl::dda::share(gemm.tiles(), 0, blocks, 1).size() * ranks * kTile * kTile * sizeof(float);
-}
+/// What each block's index needs to have two tiles for each rank in flight. More would only crowd the caches.
+inline size_t exchange_bytes(int ranks) { return 2 * sizeof(float) * ranks * kTile * kTile; }
 
 /// `c` gets this rank's rows.
 static __global__ void __launch_bounds__(kGemmThreads, 2)
     gemm_reduce_scatter(ncclDevComm comm, cclExchangeHandle exchange, Gemm gemm, float* c) {
   const auto compute = [&](int owner, size_t tile, float* to) { gemm.multiply(owner, tile, to, kTile); };
   const auto add_up = [&](size_t tile, auto parts) {
-    for (unsigned i = threadIdx.x * 4; i < kTile * kTile; i += kGemmThreads * 4) {
-      ccl::floats<4> total = ccl::load_floats<4>(parts[0] + i);
-      for (int rank = 1; rank < parts.size(); ++rank) {
-        const ccl::floats<4> part = ccl::load_floats<4>(parts[rank] + i);
-        for (int j = 0; j < 4; ++j) total.at[j] += part.at[j];
+    // A thread adds up the 4 x 4 that it would compute, with all of a part's loads in flight together.
+    const size_t y = threadIdx.x / 16 * 4, x = threadIdx.x % 16 * 4;
+    ccl::floats<4> totals[4] = {};
+#pragma unroll 2
+    for (int rank = 0; rank < parts.size(); ++rank) {
+      for (int i = 0; i < 4; ++i) {
+        const ccl::floats<4> part = ccl::load_floats<4>(parts[rank] + (y + i) * kTile + x);
+        for (int j = 0; j < 4; ++j) totals[i].at[j] += part.at[j];
       }
-      ccl::store_floats(c + (gemm.row_of(tile) + i / kTile) * gemm.columns + gemm.column_of(tile) + i % kTile, total);
     }
+    float* corner = c + gemm.row_of(tile) * gemm.columns + gemm.column_of(tile);
+    for (int i = 0; i < 4; ++i) ccl::store_floats(corner + (y + i) * gemm.columns + x, totals[i]);
   };
   ccl::fused::reduce_scatter_tiles<float>(ncclCoopCta{}, comm, exchange, blockIdx.x,
                                           ccl::dda::share(gemm.tiles(), blockIdx.x, gridDim.x, 1),

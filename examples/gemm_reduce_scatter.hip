@@ -26,7 +26,7 @@ bool run_rank(ncclUniqueId id, int rank, int ranks) {
   Rank self(id, rank, ranks);
   const Buffer<float> a(self, left), b(self, right), c(self, std::vector<float>(expected.size()));
   const Gemm gemm = {a.data(), b.data(), kRows, kColumns, kDepth};
-  const size_t bytes = exchange_bytes(gemm, ranks, kBlocks);
+  const size_t bytes = exchange_bytes(ranks);
   cclExchangeHandle exchange;
   ncclDevResourceRequirements node;
   check(cclExchangeCreateRequirement(self.comm, ncclTeamWorld(self.comm), kBlocks, bytes, bytes, &exchange, &node));
