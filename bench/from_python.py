@@ -2,8 +2,9 @@
 
   torchrun --nproc-per-node 2 bench/from_python.py
 
-The host's time is that to enqueue a call, and the graph's that of one call in a replay. Compare the latter with
-`bench/collectives --sizes 1K`. Ranks that share a GPU take turns on it, which leaves only the host's time meaningful.
+The host's time is that to enqueue a call. For processes to share a GPU, PyTorch needs an NCCL that allows it, such as
+2.32: name its libnccl.so.2 in LD_PRELOAD. The time in a graph is taken with ranks as threads, as `bench/collectives
+--sizes 1K` takes it.
 """
 
 import os
@@ -11,6 +12,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 import torch.distributed as dist
@@ -18,38 +20,67 @@ from compare import NCCL_SETTINGS
 
 import devccl.torch
 
-CALLS, SAMPLES, ELEMENTS = 100, 9, 256
+EAGER_CALLS, GRAPH_CALLS, SAMPLES, ELEMENTS = 100, 2000, 9, 256
 
 
-def microseconds(work: Callable[[], object], *, to_the_end: bool) -> float:
+def microseconds(work: Callable[[], object], settle: Callable[[], object]) -> float:
     samples = []
     for _ in range(SAMPLES + 1):
-        torch.cuda.synchronize()
-        dist.barrier()
+        settle()
         start = time.perf_counter()
         work()
-        if to_the_end:
-            torch.cuda.synchronize()
-        samples.append((time.perf_counter() - start) * 1e6 / CALLS)
+        samples.append((time.perf_counter() - start) * 1e6)
+    settle()
     return statistics.median(samples[1:])
 
 
-def measure(all_reduce: Callable[[torch.Tensor], object]) -> tuple[float, float]:
+def require_sums(result: torch.Tensor, ranks: int) -> None:
+    if not (result == ranks).all():
+        sys.exit("a sum is wrong")
+
+
+def time_on_host(all_reduce: Callable[[torch.Tensor], object]) -> float:
     x = torch.ones(ELEMENTS, device="cuda")
     all_reduce(x)
-    if not (x == dist.get_world_size()).all():
-        sys.exit("the sum is wrong")
+    require_sums(x, dist.get_world_size())
     x.zero_()
 
     def calls() -> None:
-        for _ in range(CALLS):
+        for _ in range(EAGER_CALLS):
             all_reduce(x)
 
-    host = microseconds(calls, to_the_end=False)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        calls()
-    return host, microseconds(graph.replay, to_the_end=True)
+    def settle() -> None:
+        torch.cuda.synchronize()
+        dist.barrier()
+
+    return microseconds(calls, settle) / EAGER_CALLS
+
+
+def time_in_graph(ranks: int) -> float:
+    unique_id, devices = devccl.unique_id(), torch.cuda.device_count()
+    with ThreadPoolExecutor(ranks) as pool:
+        comms = list(
+            pool.map(lambda r: devccl.torch.Communicator(unique_id, r, ranks, device=r % devices), range(ranks))
+        )
+    streams = [torch.cuda.Stream(comm.torch_device) for comm in comms]
+    graphs = [torch.cuda.CUDAGraph() for _ in comms]
+    arrays = [torch.ones(2, ELEMENTS, device=comm.torch_device) for comm in comms]
+    for comm, stream, graph, (x, sums) in zip(comms, streams, graphs, arrays, strict=True):
+        with torch.cuda.device(comm.torch_device), torch.cuda.graph(graph, stream=stream):
+            for _ in range(GRAPH_CALLS):
+                comm.all_reduce(x, sums)
+
+    def replay(rank: int) -> None:
+        with torch.cuda.stream(streams[rank]):
+            graphs[rank].replay()
+        streams[rank].synchronize()
+
+    with ThreadPoolExecutor(ranks) as pool:
+        result = microseconds(lambda: list(pool.map(replay, range(ranks))), torch.cuda.synchronize) / GRAPH_CALLS
+    for comm, (_, sums) in zip(comms, arrays, strict=True):
+        require_sums(sums, ranks)
+        comm.close()
+    return result
 
 
 def main() -> None:
@@ -61,12 +92,13 @@ def main() -> None:
     dist.init_process_group("gloo")
     nccl = dist.new_group(backend="nccl")
     with devccl.torch.Communicator.from_group() as comm:
-        times = {"ccl": measure(comm.all_reduce), "torch": measure(lambda x: dist.all_reduce(x, group=nccl))}
+        own, theirs = time_on_host(comm.all_reduce), time_on_host(lambda x: dist.all_reduce(x, group=nccl))
         comm.synchronize()
     if comm.rank == 0:
         print(f"{comm.size} ranks on {torch.cuda.get_device_name()}, {ELEMENTS} floats; microseconds a call")
-        for name, (host, graph) in times.items():
-            print(f"{name:6} host {host:8.2f}   graph {graph:8.2f}")
+        print(f"on the host: ccl {own:.2f}, torch.distributed {theirs:.2f}")
+        print(f"in a graph:  ccl {time_in_graph(comm.size):.2f}")
+    dist.barrier()
     dist.destroy_process_group()
 
 
