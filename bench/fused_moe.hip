@@ -21,9 +21,12 @@ constexpr int kTopK = 8, kThreads = 256;
 
 struct shape {
   int ranks, experts, hidden, tokens;
+  /// Whether the experts' rows lie in a window.
+  bool on_windows;
 
   [[nodiscard]] int local_experts() const { return experts / ranks; }
   [[nodiscard]] int capacity() const { return ranks * tokens; }
+  [[nodiscard]] size_t packed_elements() const { return static_cast<size_t>(experts) * tokens * hidden; }
   [[nodiscard]] size_t row_bytes() const { return hidden * sizeof(element); }
 };
 
@@ -140,46 +143,48 @@ class side {
         weights_(std::vector<float>(own.ids.size(), 0.5F)),
         tokens_(static_cast<size_t>(s.tokens) * s.hidden),
         result_(static_cast<size_t>(s.tokens) * s.hidden),
-        rows_(static_cast<size_t>(s.local_experts()) * s.capacity() * s.hidden) {}
+        plain_rows_(s.on_windows ? 0 : s.packed_elements()),
+        rows_(s.on_windows ? buffer_of<element>(self, 2) : plain_rows_.get()) {}
 
   void prepare(bool combines) const {
-    visit(tokens_of_, tokens_, 1, nullptr);
+    visit(tokens_of_, tokens_.get(), 1, nullptr);
     visit(expected_, rows_, combines ? 1 : -1, nullptr);
-    visit(tokens_of_, result_, -1, nullptr);
+    visit(tokens_of_, result_.get(), -1, nullptr);
   }
 
   void check(bool combines) const {
-    visit(combines ? tokens_of_ : expected_, combines ? result_ : rows_, combines ? kTopK * 0.5F : 1, self_.errors);
+    visit(combines ? tokens_of_ : expected_, combines ? result_.get() : rows_, combines ? kTopK * 0.5F : 1,
+          self_.errors);
   }
 
   /// Without `trades`, it launches the kernels alone.
   void run_unfused(bool combines, bool trades) const {
     auto* outgoing = buffer_of<uint4>(self_, 0);
     auto* incoming = buffer_of<uint4>(self_, 1);
-    shift(combines ? pack_back_ : pack_, vectors_of(combines ? rows_ : tokens_), outgoing);
+    shift(combines ? pack_back_ : pack_, vectors_of(combines ? rows_ : tokens_.get()), outgoing);
     if (trades) trade(combines ? own_.slots_to : own_.tokens_to, combines ? own_.slots_from : own_.tokens_from);
     if (!combines) return shift(unpack_, incoming, vectors_of(rows_));
     hipLaunchKernelGGL(weigh, grid_for(shape_.tokens), dim3(kThreads), 0, self_.stream, returns_.get(), weights_.get(),
-                       incoming, vectors_of(result_), vectors());
+                       incoming, vectors_of(result_.get()), vectors());
   }
 
 #ifndef BENCH_NCCL
   void run_fused(const cclMoe_t& moe, bool combines) const {
-    BENCH_CHECK(combines ? cclMoeCombine(&moe, rows_.get(), weights_.get(), shape_.tokens, result_.get(),
+    BENCH_CHECK(combines ? cclMoeCombine(&moe, rows_, weights_.get(), shape_.tokens, result_.get(),
                                          cclMoeSendAndReceive, self_.stream)
-                         : cclMoeDispatch(&moe, tokens_.get(), ids_.get(), shape_.tokens, rows_.get(), nullptr,
-                                          counts_.get(), cclMoeSendAndReceive, self_.stream));
+                         : cclMoeDispatch(&moe, tokens_.get(), ids_.get(), shape_.tokens, rows_, nullptr, counts_.get(),
+                                          cclMoeSendAndReceive, self_.stream));
   }
 #endif
 
  private:
-  static uint4* vectors_of(const device_array<element>& array) { return reinterpret_cast<uint4*>(array.get()); }
+  static uint4* vectors_of(element* array) { return reinterpret_cast<uint4*>(array); }
   [[nodiscard]] size_t vectors() const { return shape_.hidden / kPerVector; }
   [[nodiscard]] dim3 grid_for(size_t rows) const { return dim3(rows, (vectors() + kThreads - 1) / kThreads); }
 
-  void visit(const table& rows, const device_array<element>& of, float factor, unsigned* errors) const {
-    hipLaunchKernelGGL(visit_rows, dim3(kSweepBlocks), dim3(kSweepThreads), 0, self_.stream, rows.get(), rows.size,
-                       of.get(), shape_.hidden, factor, errors);
+  void visit(const table& rows, element* of, float factor, unsigned* errors) const {
+    hipLaunchKernelGGL(visit_rows, dim3(kSweepBlocks), dim3(kSweepThreads), 0, self_.stream, rows.get(), rows.size, of,
+                       shape_.hidden, factor, errors);
   }
 
   void shift(const table& moves, const uint4* from, uint4* to) const {
@@ -208,7 +213,8 @@ class side {
   const table tokens_of_, pack_, unpack_, pack_back_, expected_;
   const device_array<int32_t> ids_, returns_, counts_;
   const device_array<float> weights_;
-  const device_array<element> tokens_, result_, rows_;
+  const device_array<element> tokens_, result_, plain_rows_;
+  element* const rows_;
 };
 
 cell measure(const ranks& job, const shape& s, bool combines, const options& chosen) {
@@ -243,14 +249,19 @@ cell measure(const ranks& job, const shape& s, bool combines, const options& cho
 }  // namespace
 
 void plan_moe(std::vector<fused_plan>& plans, int ranks, const options& chosen) {
-  for (const bool combines : {false, true}) {
+  struct call {
+    const char* name;
+    bool combines, on_windows;
+  };
+  for (const call each :
+       {call{"dispatch", false, false}, {"combine, windows", true, true}, {"combine, plain", true, false}}) {
     for (const int tokens : {1, 16, 128}) {
       if (chosen.quick && tokens > 16) continue;
-      const shape s = {ranks, 256, chosen.quick ? 256 : 7168, chosen.quick && tokens > 1 ? 3 : tokens};
-      const std::string name = std::to_string(ranks) + " ranks, " + (combines ? "combine" : "dispatch") + ", tokens " +
-                               std::to_string(s.tokens);
-      plans.push_back({name, ranks, s.row_bytes() * s.capacity() * kTopK,
-                       [=](const bench::ranks& job) { return measure(job, s, combines, chosen); }});
+      const shape s = {ranks, 256, chosen.quick ? 256 : 7168, chosen.quick && tokens > 1 ? 3 : tokens, each.on_windows};
+      const std::string name = std::to_string(ranks) + " ranks, " + each.name + ", tokens " + std::to_string(s.tokens);
+      plans.push_back({name, ranks,
+                       std::max(s.row_bytes() * s.capacity() * kTopK, s.packed_elements() * sizeof(element)),
+                       [=](const bench::ranks& job) { return measure(job, s, each.combines, chosen); }});
     }
   }
 }

@@ -134,7 +134,7 @@ cell measure(const ranks& job, size_t tokens, size_t hidden, bool on_windows, co
 void plan_norms(std::vector<fused_plan>& plans, int ranks, const options& chosen) {
   for (const bool on_windows : {true, false}) {
     for (const size_t hidden : {4096, 7168}) {
-      for (const size_t tokens : {1, 16, 128, 1024, 8192}) {
+      for (const size_t tokens : {1, 4, 16, 32, 64, 128, 256, 512, 1024, 8192}) {
         if (chosen.quick && tokens > 1) continue;
         const std::string name = std::to_string(ranks) + " ranks, norm, " + (on_windows ? "windows" : "plain") +
                                  ", hidden " + std::to_string(hidden) + ", tokens " + std::to_string(tokens);

@@ -48,6 +48,7 @@ bool run_rank(ncclUniqueId id, int rank, int ranks) {
   check(cclMoeDispatch(&moe, tokens.data(), ids.data(), count, rows.data(), nullptr, counts.data(),
                        cclMoeSendAndReceive, self.stream));
   run_experts<<<kLocalExperts, 128, 0, self.stream>>>(rows.data(), counts.data(), capacity, rank * kLocalExperts);
+  // `rows` is a window, so with many tokens the ranks read their outputs where they lie.
   check(cclMoeCombine(&moe, rows.data(), weights.data(), count, result.data(), cclMoeSendAndReceive, self.stream));
   self.finish();
   return result.read() == expected;

@@ -1,11 +1,13 @@
-// The end of a tensor-parallel layer in four ways, from three launches to one. docs/tutorial.md walks through it.
+// The end of a tensor-parallel layer in three ways, from three launches to one. docs/tutorial.md walks through it.
 //
 //   $ rms_norm [ranks]
-//   4 ranks: all four ways agree
+//   4 ranks: all three ways agree
 #include <ccl_host/fused.h>
 
 #include <ccl_device/fused/rms_norm.hpp>
+#include <ccl_device/sum.hpp>
 #include <cmath>
+#include <numeric>
 
 #include "launch.hpp"
 
@@ -42,8 +44,8 @@ void in_three_launches(Rank& self, Partial partial, float* sums, Norm norm, floa
 
 void in_two_launches(Rank& self, Partial partial, float* sums, Norm norm, float* output) {
   compute<<<kBlocks, kThreads, 0, self.stream>>>(partial, sums);
-  check(cclAllReduceRmsNorm(sums, norm.residual_in, norm.weight, norm.residual_out, output, kTokens, kHidden, kEps,
-                            ncclFloat, self.comm, self.stream));
+  check(cclAllReduceRmsNorm(sums, norm.residual_in, norm.weight, norm.residual_out.address, output, kTokens, kHidden,
+                            kEps, ncclFloat, self.comm, self.stream));
 }
 
 cclWorkspaceHandle make_workspace(Rank& self) {
@@ -63,14 +65,32 @@ __global__ void fused(ncclDevComm comm, cclWorkspaceHandle workspace, Partial pa
   ccl::fused::all_reduce_rms_norm(ncclCoopCta{}, session, partial, norm, output, rows);
 }
 
-__global__ void fused_by_hand(ncclDevComm comm, cclWorkspaceHandle workspace, Partial partial, Norm norm,
-                              float* output) {
-  const ncclCoopCta block;
+// With an epilogue of its own, which gives each row a mean of 0.
+__global__ void centered(ncclDevComm comm, cclWorkspaceHandle workspace, Partial partial, float* output) {
+  static_assert(kHidden == 8 * kThreads);
   const ccl::dda::session session{comm, workspace, blockIdx.x};
   const ccl::dda::range rows = ccl::dda::share(kTokens, blockIdx.x, gridDim.x, 1);
-  ccl::dda::all_reduce_rows(block, session, partial, kHidden, rows, [&](const float* sums, ccl::dda::range some) {
-    ccl::fused::add_and_normalize(block, sums, some, norm, output);
-  });
+  const auto center = [](auto sums, ccl::dda::range some, auto writers) {
+    for (size_t row = some.begin; row < some.end; ++row) {
+      ccl::floats<8> x = sums.load(row, 8 * threadIdx.x);
+      float total = 0;
+      for (const float value : x.at) total += value;
+      total = ccl::block_sum<kThreads>(total);
+      for (float& value : x.at) value -= total / kHidden;
+      writers[0].template store<float>(row, 8 * threadIdx.x, x);
+    }
+  };
+  ccl::dda::all_reduce_rows(ncclCoopCta{}, session, partial, kHidden, rows, {{output, kHidden}}, center);
+}
+
+bool is_centered(const std::vector<float>& rows, const std::vector<float>& sums) {
+  for (size_t first = 0; first < kCount; first += kHidden) {
+    const double mean = std::accumulate(&sums[first], &sums[first] + kHidden, 0.0) / kHidden;
+    for (size_t i = first; i < first + kHidden; ++i) {
+      if (!(std::abs(rows[i] - (sums[i] - mean)) < 1e-4)) return false;
+    }
+  }
+  return true;
 }
 
 std::vector<float> pattern(size_t count, int seed) {
@@ -96,16 +116,16 @@ bool run_rank(ncclUniqueId id, int rank, int ranks) {
   };
 
   in_three_launches(self, partial, sums.data(), norm, output.data());
-  const std::vector<float> expected = take_output();
+  const std::vector<float> expected = take_output(), all_reduced = sums.read();
   in_two_launches(self, partial, sums.data(), norm, output.data());
   bool agree = take_output() == expected && expected != zeros;
   fused<<<kBlocks, kThreads, 0, self.stream>>>(self.dev_comm, workspace, partial, norm, output.data());
   agree &= take_output() == expected;
-  fused_by_hand<<<kBlocks, kThreads, 0, self.stream>>>(self.dev_comm, workspace, partial, norm, output.data());
-  return take_output() == expected && agree;
+  centered<<<kBlocks, kThreads, 0, self.stream>>>(self.dev_comm, workspace, partial, output.data());
+  return is_centered(take_output(), all_reduced) && agree;
 }
 
 int main(int argc, char** argv) {
   setenv("CUDA_MODULE_LOADING", "EAGER", 0);  // Else a first launch may wait for a peer's kernel on the same GPU.
-  return launch(argc, argv, run_rank, "all four ways agree");
+  return launch(argc, argv, run_rank, "all three ways agree");
 }

@@ -10,6 +10,7 @@
 #include "nccl.h"
 
 #ifdef __cplusplus
+#include <ccl_device/any_ptr.hpp>
 #include <ccl_device/config.hpp>
 #include <ccl_device/sym_ptr.hpp>
 #include <ccl_device/team.hpp>

@@ -122,6 +122,12 @@ class CCL_ABI exchange_session {
   /// That of the latest round that was sent. Between `send` and `receive`, the coop may still write its own part.
   CCL_DEVICE char* inbox() const { return local(inbox_at(round_)); }
 
+  /// The same on a near member. After `receive`, the coop may read there what that member stored for itself, for as
+  /// long as it may read its own. Any thread may ask.
+  CCL_DEVICE const char* inbox_of(int member) const {
+    return static_cast<const char*>(ncclGetLsaPointer(comm.resourceWindow, inbox_at(round_), lsa_rank_of(member)));
+  }
+
  private:
   CCL_DEVICE char* local(size_t offset) const { return arch::in_global_memory(comm.ccl.resources) + offset; }
   CCL_DEVICE cclExchangeState* state() const { return reinterpret_cast<cclExchangeState*>(local(offset_)); }

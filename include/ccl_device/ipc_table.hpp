@@ -11,24 +11,34 @@
 
 namespace ccl::detail {
 
-/// Returns `read(entry, offset)` for the entry that holds all `length` bytes at `address`; 0 if there is none.
+/// Returns what `read(entry, &found)` finds in the first entry for which it is true; 0 if there is none.
 ///
 /// The host fills a hole by copying the last entry down before it withdraws the original. A scan that runs downwards
 /// therefore meets one or the other, and may skip whatever is being rewritten.
 template <class Read>
-CCL_DEVICE uintptr_t find_entry(const ncclGinAnvilIpcBufEntry* table, int count, const void* address, size_t length,
-                                Read read) {
+CCL_DEVICE uintptr_t scan_entries(const ncclGinAnvilIpcBufEntry* table, int count, Read read) {
   for (int i = count - 1; i >= 0; --i) {
     const ncclGinAnvilIpcBufEntry& entry = table[i];
     const uint64_t version = arch::load_acquire(&entry.cclVersion);
-    const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - arch::load_acquire(&entry.local_base);
-    const size_t size = arch::load_acquire(&entry.length);
-    if (version % 2 != 0 || offset >= size || length > size - offset) continue;
-    const uintptr_t found = read(entry, offset);
+    uintptr_t found = 0;
+    if (version % 2 != 0 || !read(entry, &found)) continue;
     if (arch::load_acquire(&entry.cclVersion) == version) return found;
     ++i;  // What was moved in meanwhile may be the entry sought.
   }
   return 0;
+}
+
+/// Returns `read(entry, offset)` for the entry that holds all `length` bytes at `address`; 0 if there is none.
+template <class Read>
+CCL_DEVICE uintptr_t find_entry(const ncclGinAnvilIpcBufEntry* table, int count, const void* address, size_t length,
+                                Read read) {
+  return scan_entries(table, count, [&](const ncclGinAnvilIpcBufEntry& entry, uintptr_t* found) {
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - arch::load_acquire(&entry.local_base);
+    const size_t size = arch::load_acquire(&entry.length);
+    if (offset >= size || length > size - offset) return false;
+    *found = read(entry, offset);
+    return true;
+  });
 }
 
 }  // namespace ccl::detail
@@ -57,6 +67,21 @@ CCL_DEVICE void* ipc_lookup(const ncclGinAnvilSdmaGPUContext* context, const voi
 CCL_DEVICE void* ipc_lookup(const ncclDevComm& comm, const void* address, size_t length, int lsa_peer) {
   const cclCommState* state = comm.ccl.state;
   return ipc_lookup(state->windows, arch::load_acquire(&state->windowCount), address, length, lsa_peer);
+}
+
+/// A number other than 0 that names a window alike on all ranks, for a kernel that tells a peer where its data is.
+CCL_DEVICE uint32_t window_id(ncclWindow_t window) { return arch::load_constant(&window->id); }
+
+/// The window of `comm`'s communicator with that number, or null.
+CCL_DEVICE ncclWindow_t window_by_id(const ncclDevComm& comm, uint32_t id) {
+  const cclCommState* state = comm.ccl.state;
+  const auto has_id = [id](const ncclGinAnvilIpcBufEntry& entry, uintptr_t* found) {
+    const ncclWindow_t window = arch::load_acquire(&entry.cclWindow);
+    *found = reinterpret_cast<uintptr_t>(window);
+    return window != nullptr && arch::load_acquire(&window->id) == id;
+  };
+  return reinterpret_cast<ncclWindow_t>(
+      detail::scan_entries(state->windows, arch::load_acquire(&state->windowCount), has_id));
 }
 
 }  // namespace ccl

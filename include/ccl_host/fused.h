@@ -18,15 +18,16 @@ CCL_BEGIN_C
  *   x = (sum of input over ranks) + residualIn, in fp32      residualOut = x
  *   output = x * (1 / sqrt(mean of x * x over the row + eps)) * weight
  *
- * `output` may be `input`, and `residualOut` may be `residualIn`. A row's bits depend on that row alone. Large calls
- * are quickest if `input` is at the same place of a window on all ranks.
+ * `residualIn`, `weight` and `eps` have the same values on all ranks. `output` may be `input`, and `residualOut` may be
+ * `residualIn`. A row's bits depend on that row alone. Large calls are quickest if `input`, `output` and `residualOut`
+ * are each at the same place of a window on all ranks.
  */
 CCL_EXPORT ncclResult_t cclAllReduceRmsNorm(const void* input, const void* residualIn, const void* weight,
                                             void* residualOut, void* output, size_t tokens, size_t hidden, float eps,
                                             ncclDataType_t type, ncclComm_t comm, hipStream_t stream);
 
 typedef enum {
-  /** `scales[0]` is read. */
+  /** `scales[0]` is read, and is the same on all ranks. */
   cclScalePerTensor,
   /** `scales[row]` is written: the row's largest magnitude over 448. */
   cclScalePerRow
@@ -73,7 +74,8 @@ CCL_EXPORT ncclResult_t cclMoeDispatch(const cclMoe_t* moe, const void* tokens, 
 /**
  * Sends back the experts' `outputs`, [localExperts][capacity][hidden], for the rows of the latest dispatch. Receives in
  * `result`, [count][hidden], each of that dispatch's tokens' sum of its rows times its `weights`, [count][topK], in the
- * order of its slots. `outputs` and `result` are aligned to 16 bytes.
+ * order of its slots. `outputs` and `result` are aligned to 16 bytes. A call with both halves is quickest if `outputs`
+ * lies in a window, where the other ranks then read it until the call is over.
  */
 CCL_EXPORT ncclResult_t cclMoeCombine(const cclMoe_t* moe, const void* outputs, const float* weights, int count,
                                       void* result, cclMoeHalves_t halves, hipStream_t stream);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ccl_host/exchange.h>
+#include <ccl_host/pair.h>
 
 CCL_BEGIN_C
 
@@ -52,12 +53,16 @@ typedef struct CCL_ABI cclMoeHandle {
   size_t entriesAt;
   size_t rowsAt;
   size_t letterBytes;
-  /** Each index has notes after the exchange: their head, and then these tables. */
+  /** In a combine it has the rows that come back, and then a struct cclMoeLoan from each member and a row for each. */
+  size_t loansAt;
+  size_t lentRowsAt;
+  /** After the exchange, each index has pairs by which loans are ended, and notes: their head, and then these tables.
+   */
+  size_t pairsAt;
   size_t notesAt;
   size_t notesBytes;
   size_t choicesAt;
   size_t originsAt;
-  size_t returnsAt;
 } cclMoeHandle_t;
 
 /**
@@ -71,11 +76,18 @@ CCL_EXPORT ncclResult_t cclMoeCreateRequirement(ncclComm_t comm, ncclTeam_t team
 
 /* The rest is private, and covered by CCL_LAYOUT_VERSION. */
 
-/** A letter's head. The rows for its entries go back to its sender's inbox, in their order, from row `firstReturn` on.
- */
-struct cclMoeHead {
+/** A letter's head. The rows for its entries go back to its sender's inbox, in order, from row `firstReturn` on. */
+struct __attribute__((aligned(16))) cclMoeHead {
   uint32_t entries;
   uint32_t firstReturn;
+  /** 1 if the letter has no rows, since all of its sender's tokens lie in that member's letter to itself. */
+  uint32_t rowsAtHome;
+};
+
+/** That a member has left its experts' outputs `offset` bytes into the window with this id; or, with 0, has not. */
+struct __attribute__((aligned(16))) cclMoeLoan {
+  uint64_t offset;
+  uint32_t window;
 };
 
 /** That a token is an expert's `position`-th from this sender, and is the letter's row `row`. */
@@ -89,11 +101,17 @@ struct __attribute__((aligned(8))) cclMoeEntry {
 struct cclMoeNotes {
   uint32_t tokens;
   uint32_t entries;
+  /** The one in which the latest combine's outputs lay, or NULL. */
+  ncclWindow_t window;
 };
 
 struct cclMoeSource {
-  struct cclMoeHead head;
+  /** From the member's letter, and the number here of its first entry. */
+  uint32_t entries;
+  uint32_t firstReturn;
   uint32_t firstEntry;
+  /** That of this rank's letter to the member. */
+  uint32_t ownFirstReturn;
 };
 
 /** One of a token's top-k slots, at its sender. */

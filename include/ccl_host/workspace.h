@@ -42,7 +42,7 @@ CCL_EXPORT ncclResult_t cclWorkspaceCreateRequirement(ncclComm_t comm, ncclTeam_
 
 /**
  * Local. Adds to that request, for each index, room for `floats` sums of `ccl::dda::all_reduce_rows`: from a row's
- * length up to 2^20. Each roomful costs one all-reduce, so give it several rows if a block has many.
+ * length up to 2^20. Through GIN each roomful costs one all-reduce, so there give it several rows if a block has many.
  */
 CCL_EXPORT ncclResult_t cclWorkspaceReserveRows(size_t floats, cclWorkspaceHandle_t* handle,
                                                 ncclDevResourceRequirements_t* node);
@@ -63,8 +63,6 @@ struct cclWorkspaceState {
   uint32_t direct;
   /** For coops that cannot vote. */
   uint32_t ballot;
-  /** How many rows an all_reduce_rows had finished when it timed out. */
-  uint64_t rowsDone;
 };
 
 /** Banks are stamped anew this often, so that no old line ever bears the number of a new round. */

@@ -12,8 +12,8 @@ static struct ccl_request norm_request(const char* name, const void* input, cons
                               .norm = {.input.address = (void*)input,
                                        .residual_in = residual_in,
                                        .weight = weight,
-                                       .residual_out = residual_out,
-                                       .output = output,
+                                       .residual_out.address = residual_out,
+                                       .output.address = output,
                                        .tokens = tokens,
                                        .hidden = hidden,
                                        .eps = eps,
@@ -46,7 +46,8 @@ ncclResult_t cclMoeCreate(ncclComm_t comm, const cclMoeConfig_t* config, cclMoe_
   if (moe) {
     moe->comm = comm;
     moe->devComm = (ncclDevComm_t){0};
-    checked = cclMoeCreateRequirement(comm, collectives->team, config, collectives->count, &moe->handle, &node);
+    checked = cclMoeCreateRequirement(comm, collectives->team, config, ccl_moe_blocks(comm->collectives, config),
+                                      &moe->handle, &node);
   }
   ncclDevCommRequirements_t requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
   requirements.resourceRequirementsList = &node;
@@ -79,13 +80,16 @@ static ncclResult_t submit_moe(const char* name, struct ccl_moe_work work, hipSt
 
 ncclResult_t cclMoeDispatch(const cclMoe_t* moe, const void* tokens, const int32_t* expertIds, int count, void* rows,
                             float* scales, int32_t* counts, cclMoeHalves_t halves, hipStream_t stream) {
-  return submit_moe(__func__,
-                    (struct ccl_moe_work){moe, false, halves, count, tokens, rows, expertIds, NULL, scales, counts},
-                    stream);
+  return submit_moe(
+      __func__,
+      (struct ccl_moe_work){
+          moe, false, halves, count, {.address = (void*)tokens}, rows, expertIds, .scales = scales, .counts = counts},
+      stream);
 }
 
 ncclResult_t cclMoeCombine(const cclMoe_t* moe, const void* outputs, const float* weights, int count, void* result,
                            cclMoeHalves_t halves, hipStream_t stream) {
   return submit_moe(
-      __func__, (struct ccl_moe_work){moe, true, halves, count, outputs, result, NULL, weights, NULL, NULL}, stream);
+      __func__,
+      (struct ccl_moe_work){moe, true, halves, count, {.address = (void*)outputs}, result, .weights = weights}, stream);
 }

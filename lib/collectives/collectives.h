@@ -87,6 +87,9 @@ enum ccl_algorithm ccl_choose_algorithm(const cclWorkspaceHandle_t* workspace, c
 /* Under the lock: returns whether a launch of `blocks` may start early, and says whether it lets the next one. */
 bool ccl_plan_overlap(struct ccl_collectives* collectives, int blocks, bool* admits_next);
 ncclResult_t ccl_enqueue_collective(const struct ccl_request* request);
+
+/* For a layer of cclMoeCreate, whose `config` has not been checked. */
+int ccl_moe_blocks(const struct ccl_collectives* collectives, const cclMoeConfig_t* config);
 /* ccl_order_leave, which stops the communicator if it fails after a launch. */
 ncclResult_t ccl_end_launch(ncclComm_t comm, ncclResult_t launched);
 

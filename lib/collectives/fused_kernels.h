@@ -14,8 +14,8 @@ struct ccl_norm_work {
   struct ccl_array input;
   const void* residual_in;
   const void* weight;
-  void* residual_out;
-  void* output;
+  struct ccl_array residual_out;
+  struct ccl_array output;
   float* scales;
   size_t tokens;
   size_t hidden;
@@ -29,8 +29,13 @@ struct ccl_norm_work {
   bool admits_next;
 };
 
+enum ccl_norm_way { CCL_NORM_ONE_ROW, CCL_NORM_MANY_ROWS, CCL_NORM_THROUGH_GIN };
+
 /* It takes an ncclDevComm, a cclWorkspaceHandle and a struct ccl_norm_work. */
-const void* ccl_norm_kernel(ncclDataType_t type, bool through_gin);
+const void* ccl_norm_kernel(ncclDataType_t type, enum ccl_norm_way way);
+
+/* Whether the shape suits CCL_NORM_ONE_ROW. */
+bool ccl_norm_holds_row(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, int threads);
 
 struct ccl_moe_work {
   const cclMoe_t* moe;
@@ -38,12 +43,13 @@ struct ccl_moe_work {
   /* With neither half, the kernel does nothing. */
   cclMoeHalves_t halves;
   int count;
-  const void* sent;
+  struct ccl_array sent;
   void* received;
   const int32_t* expert_ids;
   const float* weights;
   float* scales;
   int32_t* counts;
+  bool admits_next;
 };
 
 /* It takes an ncclDevComm, a cclMoeHandle and a struct ccl_moe_work. */

@@ -1,6 +1,7 @@
 // The one kernel behind every host collective.
 #pragma once
 
+#include <ccl_device/any_ptr.hpp>
 #include <ccl_device/dda/collectives.hpp>
 
 #include "collectives/kernels.h"
@@ -48,6 +49,11 @@ struct times_scalar {
 template <class T>
 CCL_DEVICE dda::array<T> typed(const ccl_array& array) {
   return {static_cast<T*>(array.address), array.window, array.offset};
+}
+
+template <class T>
+CCL_DEVICE any_ptr<T> anywhere(const ccl_array& array) {
+  return {static_cast<T*>(array.address), {array.window, array.offset}};
 }
 
 CCL_DEVICE dda::algorithm algorithm_of(ccl_algorithm chosen) {

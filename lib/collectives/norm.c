@@ -4,8 +4,12 @@
 #include "base/names.h"
 #include "collectives/collectives.h"
 
-/* The thresholds are for calls that spread over about this many blocks or more, and a row cannot. */
-enum { USUAL_BLOCKS = 8 };
+enum {
+  /* Each wave repeats a round's bookkeeping. With two rounds for a row, fewer waves gain 0.1 to 0.4 us. */
+  FEWER_THREADS = 256,
+  /* While a block owns no more than this, the next kernel's early start is worth more than further blocks. */
+  EARLY_BYTES = 16 << 10
+};
 
 #define MOST_TOKENS ((size_t)1 << 40)
 
@@ -35,26 +39,52 @@ static ncclResult_t check(struct ccl_request* request) {
       {"input", work->input.address, count, work->type, .may_be_in_place = true},
       {"residualIn", work->residual_in, count, work->type, .may_be_in_place = true},
       {"weight", work->weight, work->hidden, work->type, .is_written = false},
-      {"residualOut", work->residual_out, count, work->type, .is_written = true, .may_be_in_place = true},
-      {"output", work->output, count, work->is_fp8 ? ncclFloat8e4m3 : work->type, .is_written = true,
+      {"residualOut", work->residual_out.address, count, work->type, .is_written = true, .may_be_in_place = true},
+      {"output", work->output.address, count, work->is_fp8 ? ncclFloat8e4m3 : work->type, .is_written = true,
        .may_be_in_place = !work->is_fp8},
       {"scales", work->scales, scales, ncclFloat32, .is_written = writes_scales}};
   CCL_TRY(ccl_check_operands(request->comm, operands, sizeof operands / sizeof operands[0]));
-  ccl_find_window(request->comm, &work->input, count * ccl_type_size(work->type));
+  const size_t bytes = count * ccl_type_size(work->type);
+  ccl_find_window(request->comm, &work->input, bytes);
+  ccl_find_window(request->comm, &work->residual_out, bytes);
+  ccl_find_window(request->comm, &work->output, work->is_fp8 ? count : bytes);
   return ncclSuccess;
+}
+
+static size_t parts(size_t whole, size_t each) { return whole == 0 ? 1 : (whole - 1) / each + 1; }
+
+/* Sets the share and the algorithm, from nothing but what all ranks know alike. */
+static enum ccl_norm_way plan(const struct ccl_collectives* collectives, struct ccl_norm_work* work) {
+  const cclWorkspaceHandle_t* workspace = &collectives->workspace;
+  const size_t row_bytes = work->hidden * ccl_type_size(work->type), most = (size_t)workspace->count;
+  work->share = parts(work->tokens, most);
+  work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, row_bytes);
+  if (work->tokens - 1 < most && work->algorithm != CCL_DIRECT && ccl_norm_holds_row(workspace, work, CCL_MOST_THREADS))
+    return CCL_NORM_ONE_ROW;
+
+  /* The thresholds are for calls that spread over all blocks, and a row cannot. */
+  work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, work->share * row_bytes * most);
+  if (work->algorithm == CCL_DIRECT && collectives->early_blocks > 0) {
+    const size_t share = parts(work->tokens, (size_t)collectives->early_blocks);
+    if (share > work->share && parts(share, (size_t)workspace->team.nRanks) * row_bytes <= EARLY_BYTES)
+      work->share = share;
+  }
+  return workspace->usesGin ? CCL_NORM_THROUGH_GIN : CCL_NORM_MANY_ROWS;
 }
 
 static ncclResult_t launch(struct ccl_collectives* collectives, const struct ccl_request* request) {
   struct ccl_norm_work work = request->norm;
   cclWorkspaceHandle_t* workspace = &collectives->workspace;
-  work.share = work.tokens == 0 ? 1 : (work.tokens - 1) / (size_t)workspace->count + 1;
-  const size_t blocks = work.tokens == 0 ? 1 : (work.tokens - 1) / work.share + 1;
-  const size_t rows = work.share * (blocks > USUAL_BLOCKS ? blocks : USUAL_BLOCKS);
-  work.algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, rows * work.hidden * ccl_type_size(work.type));
-  const bool overlaps = ccl_plan_overlap(collectives, (int)blocks, &work.admits_next);
+  const enum ccl_norm_way way = plan(collectives, &work);
+  const int blocks = (int)parts(work.tokens, work.share);
+  int threads = CCL_MOST_THREADS;
+  if (way == CCL_NORM_ONE_ROW && workspace->team.nRanks > 2 && threads > FEWER_THREADS &&
+      ccl_norm_holds_row(workspace, &work, FEWER_THREADS)) {
+    threads = FEWER_THREADS;
+  }
+  const bool overlaps = ccl_plan_overlap(collectives, blocks, &work.admits_next);
   void* arguments[] = {&collectives->dev_comm, workspace, &work};
-  return CCL_HIP(ccl_launch(ccl_norm_kernel(work.type, workspace->usesGin), (int)blocks, CCL_MOST_THREADS, arguments,
-                            overlaps, request->stream));
+  return CCL_HIP(ccl_launch(ccl_norm_kernel(work.type, way), blocks, threads, arguments, overlaps, request->stream));
 }
 
 const struct ccl_fused_call ccl_norm_call = {check, launch};

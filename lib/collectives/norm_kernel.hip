@@ -5,46 +5,59 @@
 
 namespace {
 
+using ccl::library::anywhere;
+namespace parts = ccl::fused::parts;
+
 static_assert(CCL_MOST_HIDDEN == ccl::fused::kMostHidden);
 
-template <class T, bool Gin>
+// The two ways of all_reduce_rms_norm have a kernel each: in one they would spill registers.
+template <class T, ccl_norm_way Way>
 __global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
     rms_norm(const ncclDevComm comm, const cclWorkspaceHandle workspace, const ccl_norm_work work) {
+  constexpr bool kGin = Way == CCL_NORM_THROUGH_GIN;
   if (work.share == 0) return;
-  if (workspace.usesGin != Gin) __builtin_unreachable();
+  if (workspace.usesGin != kGin) __builtin_unreachable();
   auto session =
-      ccl::library::session_for<Gin>(comm, workspace, ccl::library::algorithm_of(work.algorithm), work.admits_next);
+      ccl::library::session_for<kGin>(comm, workspace, ccl::library::algorithm_of(work.algorithm), work.admits_next);
   session.label.count = work.tokens & SIZE_MAX / 2;
 
-  const size_t begin = blockIdx.x * work.share;
-  const size_t end = begin + work.share < work.tokens ? begin + work.share : work.tokens;
   const ccl::fused::rms_norm<T> layer = {static_cast<const T*>(work.residual_in), static_cast<const T*>(work.weight),
-                                         static_cast<T*>(work.residual_out), work.hidden, work.eps};
-  const ncclCoopCta block;
-  // The two outputs share one all-reduce, which is most of the code.
-  const auto epilogue = [&](const float* sums, ccl::dda::range rows) {
-    if (!work.is_fp8) return ccl::fused::add_and_normalize(block, sums, rows, layer, static_cast<T*>(work.output));
-    const ccl::fused::fp8_output output = {static_cast<ccl::fp8_e4m3*>(work.output), work.scales,
-                                           work.scaling == cclScalePerRow};
-    ccl::fused::add_and_normalize(block, sums, rows, layer, output);
-  };
-  ccl::dda::all_reduce_rows(block, session, ccl::library::typed<const T>(work.input), work.hidden, {begin, end},
-                            epilogue);
+                                         anywhere<T>(work.residual_out), work.hidden, work.eps};
+  const ccl::fused::fp8_output fp8 = {anywhere<ccl::fp8_e4m3>(work.output), work.scales,
+                                      work.scaling == cclScalePerRow};
+  const auto output = work.is_fp8 ? ccl::fused::norm_output<T>(fp8) : anywhere<T>(work.output);
+  const auto input = ccl::library::typed<const T>(work.input);
+  if constexpr (Way == CCL_NORM_ONE_ROW) {
+    parts::row_normalizer<T>(layer, output, blockIdx.x).reduce_and_run(session, input);
+  } else {
+    const size_t begin = blockIdx.x * work.share;
+    const size_t end = begin + work.share < work.tokens ? begin + work.share : work.tokens;
+    parts::reduce_and_normalize_rows(session, input, layer, output, {begin, end});
+  }
 }
 
 template <class T>
-const void* kernel_for(bool through_gin) {
-  return through_gin ? reinterpret_cast<const void*>(rms_norm<T, true>)
-                     : reinterpret_cast<const void*>(rms_norm<T, false>);
+const void* kernel_for(ccl_norm_way way) {
+  switch (way) {
+    case CCL_NORM_ONE_ROW: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_ONE_ROW>);
+    case CCL_NORM_MANY_ROWS: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_MANY_ROWS>);
+    default: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_THROUGH_GIN>);
+  }
 }
 
 }  // namespace
 
-const void* ccl_norm_kernel(ncclDataType_t type, bool through_gin) {
+const void* ccl_norm_kernel(ncclDataType_t type, ccl_norm_way way) {
   switch (type) {
-    case ncclFloat32: return kernel_for<float>(through_gin);
-    case ncclFloat16: return kernel_for<__half>(through_gin);
-    case ncclBfloat16: return kernel_for<ccl::bfloat16>(through_gin);
+    case ncclFloat32: return kernel_for<float>(way);
+    case ncclFloat16: return kernel_for<__half>(way);
+    case ncclBfloat16: return kernel_for<ccl::bfloat16>(way);
     default: return nullptr;
   }
+}
+
+bool ccl_norm_holds_row(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, int threads) {
+  const auto fits =
+      work->type == ncclFloat32 ? ccl::detail::held_shape<float>::fits : ccl::detail::held_shape<__half>::fits;
+  return fits(*workspace, work->hidden, threads, parts::kRowRuns);
 }

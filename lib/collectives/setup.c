@@ -48,9 +48,11 @@ static ncclResult_t launch_all_idle(bool through_gin, hipStream_t stream) {
 
 static ncclResult_t launch_fused_idle(bool through_gin, hipStream_t stream) {
   for (ncclDataType_t type = 0; type < ncclNumTypes; type++) {
-    const void* norm = ccl_norm_kernel(type, through_gin);
-    if (!norm) continue;
-    CCL_TRY(launch_idle(norm, &(cclWorkspaceHandle_t){0}, &(struct ccl_norm_work){0}, stream));
+    if (!ccl_moe_kernel(type, false)) continue;
+    for (enum ccl_norm_way way = 0; way <= CCL_NORM_THROUGH_GIN; way++) {
+      if (through_gin != (way == CCL_NORM_THROUGH_GIN)) continue;
+      CCL_TRY(launch_idle(ccl_norm_kernel(type, way), &(cclWorkspaceHandle_t){0}, &(struct ccl_norm_work){0}, stream));
+    }
     CCL_TRY(launch_idle(ccl_moe_kernel(type, false), &(cclMoeHandle_t){0}, &(struct ccl_moe_work){0}, stream));
     CCL_TRY(launch_idle(ccl_moe_kernel(type, true), &(cclMoeHandle_t){0}, &(struct ccl_moe_work){0}, stream));
   }

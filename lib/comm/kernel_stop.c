@@ -41,7 +41,7 @@ static const char* difference(const struct call* a, const struct call* b) {
   if (a->count != b->count) return "count";
   if (a->type != b->type || a->sizes != b->sizes) return "type";
   if (a->op != b->op) return "op";
-  if (a->root != b->root) return "root";
+  if (a->root != b->root) return a->kind == cclRowsKind ? "outputs" : "root";
   return "share of the count";
 }
 

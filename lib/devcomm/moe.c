@@ -42,10 +42,11 @@ static uint32_t tag_of(const cclMoeHandle_t* layer) {
 
 static void cut_columns(cclMoeHandle_t* layer, int most_blocks) {
   const cclMoeConfig_t* config = &layer->config;
-  const int groups = (config->hidden + CCL_MOE_GROUP - 1) / CCL_MOE_GROUP;
+  const int granule = config->fp8 ? CCL_MOE_GROUP : CCL_LINE_BYTES / (int)ccl_type_size(config->type);
+  const int groups = (config->hidden + granule - 1) / granule;
   const int each = (groups - 1) / most_blocks + 1;
   layer->blocks = (groups + each - 1) / each;
-  layer->columns = (uint32_t)each * CCL_MOE_GROUP;
+  layer->columns = (uint32_t)(each * granule);
   layer->rowBytes = (uint32_t)(config->fp8 ? layer->columns + ccl_round_up((size_t)each * sizeof(float), UNIT_BYTES)
                                            : layer->columns * ccl_type_size(config->type));
 }
@@ -74,14 +75,17 @@ ncclResult_t cclMoeCreateRequirement(ncclComm_t comm, ncclTeam_t team, const ccl
   layer.letterBytes = ccl_round_up(layer.rowsAt + tokens * layer.rowBytes, CCL_LINE_BYTES);
   layer.choicesAt = ccl_round_up(sizeof(struct cclMoeNotes) + members * sizeof(struct cclMoeSource), UNIT_BYTES);
   layer.originsAt = layer.choicesAt + slots * sizeof(struct cclMoeChoice);
-  layer.returnsAt = layer.originsAt + entries * sizeof(struct cclMoeOrigin);
-  layer.notesBytes = ccl_round_up(layer.returnsAt + slots * sizeof(int32_t), CCL_LINE_BYTES);
+  layer.notesBytes = ccl_round_up(layer.originsAt + entries * sizeof(struct cclMoeOrigin), CCL_LINE_BYTES);
+  layer.loansAt = slots * return_bytes;
+  layer.lentRowsAt = layer.loansAt + members * sizeof(struct cclMoeLoan);
 
   const size_t letters = members * layer.letterBytes;
   *handle = layer;
-  CCL_TRY(cclExchangeCreateRequirement(comm, team, layer.blocks, most(letters, slots * return_bytes),
+  CCL_TRY(cclExchangeCreateRequirement(comm, team, layer.blocks,
+                                       most(letters, layer.lentRowsAt + slots * sizeof(uint32_t)),
                                        most(letters, entries * return_bytes), &handle->exchange, node));
-  handle->notesAt = node->bufferSize;
-  node->bufferSize += (size_t)layer.blocks * layer.notesBytes;
+  handle->pairsAt = node->bufferSize;
+  handle->notesAt = handle->pairsAt + (handle->exchange.usesGin ? 0 : (size_t)layer.blocks * CCL_PAIRS_BYTES(members));
+  node->bufferSize = handle->notesAt + (size_t)layer.blocks * layer.notesBytes;
   return ncclSuccess;
 }

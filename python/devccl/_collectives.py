@@ -88,6 +88,7 @@ class Collectives(abc.ABC, Generic[Array]):
 
         The norm is along the last axis. The two results default to `residual` and `input`, in place. For an `output` of
         float8_e4m3fn, or uint8, pass float32 scales: `scale`, with one element, is read; or `row_scales` is written.
+        `residual`, `weight`, `eps` and `scale` must have the same values on all ranks.
         """
         arrays = (*_in_place(input, output), *_in_place(residual, residual_out), weight)
         self._issue("all_reduce_rms_norm", *arrays, eps, scale, row_scales)

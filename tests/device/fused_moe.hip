@@ -39,7 +39,8 @@ class layer {
   std::vector<int> tokens_of;
   array tokens, ids, weights, rows, scales, counts, outputs, result;
 
-  layer(modelled_job& job, const cclMoeConfig_t& config) : ranks(job), moes(job.size()) {
+  layer(modelled_job& job, const cclMoeConfig_t& config, const placer& of_outputs = in_window)
+      : ranks(job), moes(job.size()) {
     ncclGroupStart();
     for (int rank = 0; rank < ranks.size(); ++rank) cclMoeCreate(ranks.comm(rank), &config, &moes[rank]);
     REQUIRE_OK(ncclGroupEnd());
@@ -54,7 +55,7 @@ class layer {
     rows = ranks.make_output(shape_.fp8 ? ncclFloat8e4m3 : shape_.type, packed * hidden_, in_plain);
     scales = ranks.make_output(ncclFloat32, packed * groups_, in_plain);
     counts = ranks.make_output(ncclInt32, each_, in_plain);
-    outputs = ranks.make_input(shape_.type, packed * hidden_, in_window);
+    outputs = ranks.make_input(shape_.type, packed * hidden_, of_outputs);
     result = ranks.make_output(shape_.type, most * hidden_, in_plain);
   }
 
@@ -92,6 +93,8 @@ class layer {
       for (int token = 0; token < tokens_of[rank]; ++token) expect_token(rank, token, combines);
     }
   }
+
+  size_t output_bytes() const { return each_ * shape_.capacity * hidden_ * size_of(shape_.type); }
 
   void expect_no_rows(int rank) { std::fill_n(words(rank, counts), each_, 0); }
 
@@ -191,6 +194,10 @@ TEST_CASE("MoE: it is exact at its limits, on one rank or many, and between team
     sizes[0] = 12;
     layer(ranks, config_of(1024, 32, 16, 12, ncclFloat16, false, 16)).check(sizes, scattered(1024, 1));
     ranks.forget_arrays();
+    std::vector<int> many = sizes;
+    many[0] = 70;  // With so many experts, they are routed 32 at a time.
+    layer(ranks, config_of(1024, 2, 16, 70, ncclFloat16, false, 16)).check(many, scattered(1024, 1));
+    ranks.forget_arrays();
     layer moe(ranks, config_of(8, 3, 656, 12, ncclBfloat16, true));
     for (unsigned seed = 1; seed <= 3; ++seed) moe.check(sizes, scattered(8, seed));
   });
@@ -223,6 +230,47 @@ TEST_CASE("MoE: a graph follows new routes, and its halves need no peer to be ru
     moe.expect();
     ranks.verify();
   });
+}
+
+namespace {
+
+/// Each block then has more rows than it looks up at once, and enough to lend them.
+constexpr int kManyTokens = 150;
+cclMoeConfig_t config_that_lends() { return config_of(12, 4, kOnCpu ? 192 : 4096, kManyTokens); }
+
+}  // namespace
+
+TEST_CASE("MoE: ranks that lend their outputs, from any window, work with ranks that copy", "[fused]") {
+  const auto apart = [](int rank) {
+    return spot{rank == 0 ? area::window : rank == 1 ? area::other_window : area::plain};
+  };
+  modelled_job ranks({3, 0}, kOnCpu ? 4 << 20 : 40 << 20);
+  for (const placer& where : {placer(in_window), placer(apart)}) {
+    layer moe(ranks, config_that_lends(), where);
+    moe.route({kManyTokens, kManyTokens, 7}, scattered(12, 1));
+    for (int rank = 0; rank < 3; ++rank) REQUIRE_OK(moe.dispatch(rank));
+    REQUIRE_OK(moe.combine(2, cclMoeSend));
+    moe.expect();
+    for (const int rank : {0, 1}) {
+      REQUIRE_OK(moe.combine(rank));
+      ranks.spoil(rank, moe.outputs, moe.output_bytes());  // It must wait for the rank that reads late.
+    }
+    ranks.delay(2, ranks.stream(2), 20000);
+    REQUIRE_OK(moe.combine(2, cclMoeReceive));
+    ranks.verify();
+    ranks.forget_arrays();
+  }
+}
+
+TEST_CASE("MoE: a rank that has lent its outputs names the one that does not receive", "[fused]") {
+  modelled_job ranks({2, 0}, kOnCpu ? 4 << 20 : 40 << 20, {{"CCL_TIMEOUT_MS", "2000"}});
+  layer moe(ranks, config_that_lends());
+  moe.route({kManyTokens, kManyTokens}, scattered(12, 1));
+  for (int rank = 0; rank < 2; ++rank) REQUIRE_OK(moe.dispatch(rank));
+  REQUIRE_OK(moe.combine(1, cclMoeSend));
+  REQUIRE_OK(moe.combine(0));
+  require_stopped(ranks, 0, ncclTimeout,
+                  "on rank 0, MoE combine waited for CCL_TIMEOUT_MS in vain for rank 1 to receive");
 }
 
 TEST_CASE("MoE: a kernel's receive times out, names the late rank, and succeeds later", "[fused][wave]") {
@@ -280,7 +328,7 @@ TEST_CASE("MoE: an expert that does not exist is named, and no row is written", 
 TEST_CASE("MoE: calls that are out of turn, differ or are missing stop the communicator with the reason", "[fused]") {
   const auto stops = [](ncclResult_t error, const char* words, const std::function<void(layer&)>& misuse) {
     modelled_job ranks({2, 0}, 1 << 20, {{"CCL_TIMEOUT_MS", error == ncclTimeout ? "2000" : "60000"}});
-    layer moe(ranks, config_of(4, 2, 128, 4));
+    layer moe(ranks, config_of(4, 2, 64, 4));
     moe.check({2, 2}, scattered(4, 1));
     misuse(moe);
     require_stopped(ranks, 0, error, words);

@@ -20,11 +20,20 @@ struct layer {
   array input = {}, residual_in = {}, weight = {}, residual_out = {}, output = {}, scales = {};
 };
 
-layer lay_out(modelled_job& ranks, layer call, const placer& where = in_plain) {
+/// With the same values on all ranks.
+array make_replica(modelled_job& ranks, ncclDataType_t type, size_t count, const placer& where) {
+  array made = ranks.make_input(type, count, where);
+  for (int rank = 1; rank < ranks.size(); ++rank)
+    std::copy_n(ranks.model(0, made), count * size_of(type), ranks.model(rank, made));
+  return made;
+}
+
+/// All but the input lie at `where`, and that too unless it has a place of its own.
+layer lay_out(modelled_job& ranks, layer call, const placer& where = in_plain, const placer& of_input = {}) {
   const size_t count = call.tokens * call.hidden;
-  call.input = ranks.make_input(call.type, count, where);
-  call.residual_in = ranks.make_input(call.type, count, where);
-  call.weight = ranks.make_input(call.type, call.hidden, where);
+  call.input = ranks.make_input(call.type, count, of_input ? of_input : where);
+  call.residual_in = make_replica(ranks, call.type, count, where);
+  call.weight = make_replica(ranks, call.type, call.hidden, where);
   call.residual_out = call.in_place ? call.residual_in : ranks.make_output(call.type, count, where);
   const bool is_plain = call.form == stored::plain;
   call.output =
@@ -111,9 +120,9 @@ void issue_all(const modelled_job& ranks, const layer& call) {
   for (int rank = 0; rank < ranks.size(); ++rank) REQUIRE_OK(issue(ranks, call, rank));
 }
 
-void check(modelled_job& ranks, const layer& shape, const placer& where = in_plain) {
+void check(modelled_job& ranks, const layer& shape, const placer& where = in_plain, const placer& of_input = {}) {
   CAPTURE(shape.tokens, shape.hidden, shape.type, shape.form, shape.in_place);
-  const layer call = lay_out(ranks, shape, where);
+  const layer call = lay_out(ranks, shape, where, of_input);
   ranks.upload();
   issue_all(ranks, call);
   expect(ranks, call);
@@ -125,10 +134,10 @@ using bf16 = ccl::bfloat16;
 
 // The input goes through a callable, as it would from the registers of a kernel that computes it.
 __global__ void normalize_within(ncclDevComm comm, cclWorkspaceHandle workspace, bf16* data,
-                                 ccl::fused::rms_norm<bf16> norm, size_t tokens, ccl::budget budget,
-                                 ncclResult_t* results) {
+                                 ccl::fused::rms_norm<bf16> norm, size_t tokens, ccl::dda::algorithm algorithm,
+                                 ccl::budget budget, ncclResult_t* results) {
   if (results[blockIdx.x] == ncclSuccess) return;
-  const ccl::dda::session session{comm, workspace, blockIdx.x, ccl::dda::algorithm::one_shot};
+  const ccl::dda::session session{comm, workspace, blockIdx.x, algorithm};
   const ncclResult_t result = ccl::fused::all_reduce_rms_norm(
       ncclCoopCta{}, session.within(budget), [=](size_t i) { return data[i]; }, norm, data,
       ccl::dda::share(tokens, blockIdx.x, gridDim.x, 1));
@@ -138,11 +147,12 @@ __global__ void normalize_within(ncclDevComm comm, cclWorkspaceHandle workspace,
 
 struct own_kernel : resourced<cclWorkspaceHandle> {
   static constexpr int kBlocks = 2;
+  ccl::dda::algorithm algorithm = ccl::dda::algorithm::one_shot;
 
-  own_kernel(const job& ranks, size_t room)
+  own_kernel(const job& ranks, size_t room, size_t bytes = 0)
       : resourced(ranks, [&](int rank, cclWorkspaceHandle* handle, ncclDevResourceRequirements* node) {
-          REQUIRE_OK(
-              cclWorkspaceCreateRequirement(ranks.comm(rank), ncclTeamLsa(ranks.comm(rank)), kBlocks, 0, handle, node));
+          REQUIRE_OK(cclWorkspaceCreateRequirement(ranks.comm(rank), ncclTeamLsa(ranks.comm(rank)), kBlocks, bytes,
+                                                   handle, node));
           REQUIRE_OK(cclWorkspaceReserveRows(room, handle, node));
         }) {}
 
@@ -152,7 +162,7 @@ struct own_kernel : resourced<cclWorkspaceHandle> {
                                              address_of<bf16>(ranks, rank, call.weight),
                                              address_of<bf16>(ranks, rank, call.residual_out), call.hidden, kEps};
     ranks.launch(rank, normalize_within, kBlocks, threads, dev_comms[rank], handles[rank],
-                 address_of<bf16>(ranks, rank, call.input), norm, call.tokens, budget, results);
+                 address_of<bf16>(ranks, rank, call.input), norm, call.tokens, algorithm, budget, results);
   }
 };
 
@@ -185,6 +195,33 @@ TEST_CASE("fused norm: the algorithm, the buffers and the teams change no bit", 
   });
 }
 
+TEST_CASE("fused norm: a row that stays in registers is exact", "[fused][wave]") {
+  const size_t most = kOnCpu ? 256 : 7168;
+  for (const int size : {2, 3, 8}) {
+    CAPTURE(size);
+    modelled_job ranks({size, 0});
+    check(ranks, {2, most, ncclBfloat16, stored::plain, true});
+    check(ranks, {1, 408, ncclFloat16, stored::fp8_per_row}, in_window);
+    check(ranks, {3, 131, ncclFloat32, stored::fp8});
+    check(ranks, {1, 5});
+    check(ranks, {2, 64}, [](int rank) { return spot{area::plain, size_t(rank % 2)}; });
+  }
+}
+
+TEST_CASE("fused norm: owners use each array where it lies, or stage it", "[fused]") {
+  const auto shifted = [](int /*rank*/) { return spot{area::window, 1}; };
+  const auto unlike = [](int rank) { return spot{rank == 1 ? area::other_window : area::window}; };
+  const std::pair<placer, placer> places[] = {
+      {in_window, in_window}, {in_plain, in_window}, {in_window, in_plain}, {shifted, in_window}, {unlike, in_window}};
+  modelled_job ranks({5, 0}, 4 << 20, no_flag_in_data());
+  for (const auto& [outputs, input] : places) {
+    check(ranks, {23, 520, ncclBfloat16, stored::fp8_per_row}, outputs, input);
+    check(ranks, {2, 77, ncclFloat32, stored::plain, true}, outputs, input);
+  }
+  // The stage has room for less than a row of each rank.
+  check(ranks, {8, 12288, ncclFloat32});
+}
+
 TEST_CASE("fused norm: it replays in a graph, in order with the other collectives", "[fused]") {
   modelled_job ranks({3, 0});
   const layer call = lay_out(ranks, {3, 1024, ncclFloat32, stored::plain, true}, in_window);
@@ -204,25 +241,38 @@ TEST_CASE("fused norm: it replays in a graph, in order with the other collective
 }
 
 TEST_CASE("fused norm: a kernel of any size gets the same bits, and takes up a call that timed out", "[fused][wave]") {
-  modelled_job ranks({2, 0});
-  const own_kernel kernel(ranks, 2 * 600);
-  constexpr int kResults = 2 * own_kernel::kBlocks;
-  ncclResult_t* results = ranks.make_shared<ncclResult_t>(kResults);
-  for (const int threads : {32, 96, 256}) {
-    const layer call = lay_out(ranks, {11, 600, ncclBfloat16, stored::plain, true});
-    ranks.upload();
-    std::fill_n(results, kResults, ncclTimeout);
-    int launches = 0;
-    // The ranks take turns, so each gets at most two steps further.
-    for (; std::count(results, results + kResults, ncclSuccess) < kResults; ++launches) {
-      REQUIRE(launches < 20);
-      kernel.start(ranks, call, launches % 2, threads, 0, results + launches % 2 * own_kernel::kBlocks);
-      ranks.sync();
+  using ccl::dda::algorithm;
+  struct way {
+    algorithm chosen;
+    size_t tokens;
+    int threads;
+  };
+  for (const int size : {2, 3}) {
+    modelled_job ranks({size, 0});
+    own_kernel kernel(ranks, 1200, 40 << 10);  // So that all ways but the last take several chunks.
+    const int blocks = size * own_kernel::kBlocks;
+    ncclResult_t* results = ranks.make_shared<ncclResult_t>(blocks);
+    for (const way each : {way{algorithm::one_shot, 11, 32},
+                           {algorithm::two_shot, 11, 96},
+                           {algorithm::direct, 31, 256},
+                           {algorithm::one_shot, 2, 64}}) {
+      CAPTURE(size, each.chosen, each.tokens);
+      const layer call = lay_out(ranks, {each.tokens, 600, ncclBfloat16, stored::plain, true});
+      ranks.upload();
+      kernel.algorithm = each.chosen;
+      std::fill_n(results, blocks, ncclTimeout);
+      int launches = 0;
+      // The ranks take turns, so each gets at most two rounds further.
+      for (; std::count(results, results + blocks, ncclSuccess) < blocks; ++launches) {
+        REQUIRE(launches < 60);
+        kernel.start(ranks, call, launches % size, each.threads, 0, results + launches % size * own_kernel::kBlocks);
+        ranks.sync();
+      }
+      REQUIRE(launches > (each.tokens > 2 ? 2 * size : size));
+      expect(ranks, call);
+      ranks.verify();
+      ranks.forget_arrays();
     }
-    REQUIRE(launches > 3);
-    expect(ranks, call);
-    ranks.verify();
-    ranks.forget_arrays();
   }
 }
 
@@ -290,6 +340,12 @@ TEST_CASE("fused norm: ranks that differ, or stay away, are named", "[fused]") {
     REQUIRE_OK(issue(ranks, lay_out(ranks, {1, 16, ncclFloat32}), 0));
     REQUIRE_OK(ranks.issue(ranks.lay_out({kind::all_reduce, 16}), 1));
     require_stopped(ranks, 0, ncclInvalidUsage, "differ in their kind");
+  }
+  {
+    modelled_job ranks({2, 0}, 1 << 20, no_flag_in_data());
+    REQUIRE_OK(issue(ranks, lay_out(ranks, {2, 512}), 0));
+    REQUIRE_OK(issue(ranks, lay_out(ranks, {2, 512, ncclBfloat16, stored::fp8}), 1));
+    require_stopped(ranks, 0, ncclInvalidUsage, "differ in their outputs");
   }
   modelled_job ranks({2, 0}, 1 << 20, {{"CCL_TIMEOUT_MS", "2000"}});
   REQUIRE_OK(issue(ranks, lay_out(ranks, {2, 512}), 0));

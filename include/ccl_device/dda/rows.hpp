@@ -1,10 +1,17 @@
-// An all-reduce whose epilogue sees whole rows, for norms and softmaxes.
+// All-reduces whose result is whole rows of unrounded sums, for norms and softmaxes.
+//
+// Rows have floats of up to 32 bits. Callers, `src`, bits, ordering and failure are as in dda/collectives.hpp.
 #pragma once
 
+#include <ccl_device/dda/collective/row_direct.hpp>
+#include <ccl_device/dda/collective/row_held.hpp>
 #include <ccl_device/dda/collectives.hpp>
 
 namespace ccl {
 namespace detail {
+
+template <class Src>
+using source_t = decltype(as_source(std::declval<Src>()));
 
 /// A source without its first `skipped` elements.
 template <class Src>
@@ -19,59 +26,133 @@ CCL_DEVICE auto skip(Src src, size_t skipped) {
   }
 }
 
+/// The top of a hash of the `outputs` takes the root's place.
+template <class In, class Session>
+CCL_DEVICE cclCall describe_rows(Session session, size_t width, size_t rows, dda::algorithm chosen, uint32_t outputs) {
+  static_assert(std::is_same_v<wide_t<In>, float>, "rows hold floats of up to 32 bits");
+  const size_t all_rows = session.label.count != SIZE_MAX ? session.label.count : rows;
+  session.label = {(all_rows << CCL_ROW_WIDTH_BITS | width) & SIZE_MAX / 2, kDataType<In>, ncclSum, true};
+  const auto root = static_cast<int>(outputs >> (32 - (CCL_ALGORITHM_AT - CCL_ROOT_AT)));
+  return describe<In, float, sum>(session, {cclAllReduceKind, rows * width, 0, root}, chosen);
+}
+
+/// The index's room, from cclWorkspaceReserveRows.
+template <class Session>
+CCL_DEVICE float* room_of(const Session& session) {
+  const cclWorkspaceHandle& workspace = session.workspace;
+  char* rooms = arch::in_global_memory(session.comm.ccl.resources) + ncclGetResourceBufferOffset(workspace.bufHandle) +
+                static_cast<size_t>(workspace.count) * workspace.bytes;
+  return reinterpret_cast<float*>(rooms) + size_t{session.index} * workspace.rowFloats;
+}
+
+/// By flag-in-data or through GIN: every member gets the sums in its room, and runs the epilogue for itself.
+template <int Outputs, class Rounds, class Session, class Src, class Epilogue>
+CCL_DEVICE ncclResult_t rows_in_words(Rounds& call, const Session& session, Src src, uint32_t width, dda::range rows,
+                                      const dda::row_output* outputs, Epilogue& epilogue, bool two_shot) {
+  const ncclTeam team = session.workspace.team;
+  const size_t at_once = session.workspace.rowFloats / width;
+  size_t first = rows.begin;
+  do {
+    const dda::range some = {first, rows.end - first < at_once ? rows.end : first + at_once};
+    const auto from = as_source(skip(src, first * width));
+    using values = operands<decltype(from), float, sum, dda::unchanged>;
+    const sum op;
+    dda::unchanged as_it_is;
+    const values all = {from, as_array(room_of(session)), op, as_it_is};
+    const route way = {{cclAllReduceKind, some.size() * width}, team.nRanks, team.rank};
+    word_collective<Rounds, values> by_words(call, way, all);
+    two_shot ? by_words.two_shot() : by_words.one_shot();
+    if (call.result() != ncclSuccess) break;
+
+    dda::local_writer writers[Outputs];
+    CCL_UNROLL
+    for (int i = 0; i < Outputs; ++i) writers[i] = dda::write_locally(outputs[i]);
+    if (call.is_fresh() && some.size() > 0) epilogue(dda::local_sums(all.dst.address, width, first), some, writers);
+    call.coop.sync();
+    first = some.end;
+  } while (first < rows.end);
+  return call.result();
+}
+
 }  // namespace detail
 
 namespace dda {
 
-/// Sums `rows` of `width` floats of any type over all members, and calls `epilogue(const float* sums, range some)` on
-/// every member, with as many rows at a time as the workspace has room for. `sums` starts with row `some.begin`, is
-/// aligned to 16 bytes, and has not been rounded. The whole coop calls the epilogue, so it may synchronize, and it may
-/// overwrite those rows of `src`.
+/// Sums `rows` of `width` elements over all members, and lets an epilogue turn them into `outputs` on every member.
 ///
-/// The workspace needs cclWorkspaceReserveRows. Callers, `src`, bits, ordering and failure are as in
-/// dda/collectives.hpp, but that a budget starts anew after each epilogue. A `width` of 0, or one that exceeds the
-/// room, stops the communicator with ncclInvalidArgument.
-template <class Coop, class Session, class Src, class Epilogue>
-CCL_DEVICE ncclResult_t all_reduce_rows(Coop coop, const Session& on, Src src, size_t width, range rows,
-                                        Epilogue epilogue) {
-  using element = typename decltype(detail::as_source(src))::element;
-  static_assert(std::is_same_v<wide_t<element>, float>, "rows hold floats of up to 32 bits");
-  const uint32_t room = on.workspace.rowFloats;
+/// The whole block calls `epilogue(sums, range some, writers)` for some of the rows at a time, so it may synchronize.
+/// `sums` is a row_sums, and `writers[i]` the row_writer of `outputs[i]`: see dda/row_access.hpp, and take both as
+/// `auto`. The epilogue of a row runs on one member or on all, so it must give the same on each. An output may be the
+/// memory of `src`, if each element is loaded for the last time before it is stored. Large calls copy least when the
+/// arrays are aligned to 16 bytes, at the same place of a window on all members.
+///
+/// The workspace needs cclWorkspaceReserveRows. A `width` of 0, or one that exceeds that room, stops the communicator
+/// with ncclInvalidArgument.
+template <class Session, class Src, int Outputs, class Epilogue>
+CCL_DEVICE ncclResult_t all_reduce_rows(ncclCoopCta coop, const Session& on, Src src, size_t width, range rows,
+                                        const row_output (&outputs)[Outputs], Epilogue epilogue) {
+  using element = typename detail::source_t<Src>::element;
+  const uint32_t room = on.workspace.rowFloats, row = static_cast<uint32_t>(width);
   if (CCL_UNLIKELY(width - 1 >= room)) {
     on.await_launch();
     stop(on.comm, ncclInvalidArgument, "a row has {} elements, but must have from 1 to {}: see cclWorkspaceReserveRows",
          width, room);
     return ncclRemoteError;
   }
-  const size_t room_at = ncclGetResourceBufferOffset(on.workspace.bufHandle) +
-                         static_cast<size_t>(on.workspace.count) * on.workspace.bytes +
-                         size_t{on.index} * room * sizeof(float);
-  const array<float> sums = {reinterpret_cast<float*>(arch::in_global_memory(on.comm.ccl.resources) + room_at),
-                             on.comm.resourceWindow, room_at};
+  if (detail::is_wrong(on)) return ncclRemoteError;
 
-  Session step = on;
-  const size_t all_rows = on.label.count != SIZE_MAX ? on.label.count : rows.size();
-  step.label = {(all_rows << CCL_ROW_WIDTH_BITS | width) & SIZE_MAX / 2, kDataType<element>, ncclSum, true};
-  const size_t at_once = room / static_cast<uint32_t>(width);
-  size_t first = rows.begin;
-  if (rows.size() > at_once) {
-    on.await_launch();
-    if (on.is_open()) first += arch::load_nearby(&on.state()->rowsDone);
+  uint32_t shapes = 0;
+  CCL_UNROLL
+  for (const row_output& output : outputs) shapes = (shapes + output.row_bytes) * 0x9e3779b1;
+  const auto describe = [&](algorithm chosen) {
+    return detail::describe_rows<element>(on, width, rows.size(), chosen, shapes);
+  };
+  const algorithm chosen = detail::choose(on, cclAllReduceKind, rows.size() * width * sizeof(element));
+  if constexpr (!Session::kGin) {
+    const auto from = detail::as_source(src);
+    detail::row_direct<Session, detail::source_t<Src>, Outputs> direct(on, from, row, outputs);
+    if (chosen == algorithm::direct && direct.fits()) return direct.run(describe(chosen), rows, epilogue);
   }
-  do {
-    const range some = {first, rows.end - first < at_once ? rows.end : first + at_once};
-    const ncclResult_t result = all_reduce(coop, step, detail::skip(src, first * width), sums, some.size() * width);
-    if (CCL_UNLIKELY(result != ncclSuccess)) {
-      if (coop.thread_rank() == 0) on.state()->rowsDone = first - rows.begin;
-      coop.sync();
-      return result;
+  const bool two_shot = chosen != algorithm::one_shot;
+  detail::rounds<ncclCoopCta, Session> call(coop, on, describe(two_shot ? algorithm::two_shot : chosen));
+  return detail::rows_in_words<Outputs>(call, on, src, row, rows, outputs, epilogue, two_shot);
+}
+
+/// Whether all_reduce_row can take a row of `width` elements of `src`, and is the quicker. That needs an LSA team of 2
+/// to 8, a row that is small enough for flag-in-data, and `Runs` runs a thread. All members get the same answer.
+template <int Runs, class Coop, class Session, class Src>
+CCL_DEVICE bool suits_one_row(Coop coop, const Session& on, const Src& /*src*/, size_t width) {
+  using element = typename detail::source_t<Src>::element;
+  const bool is_small = width * sizeof(element) <= on.workspace.thresholds[cclAllReduceKind].flagged;
+  return !Session::kGin && (on.algorithm == algorithm::automatic ? is_small : on.algorithm != algorithm::direct) &&
+         detail::held_shape<element>::fits(on.workspace, width, coop.size(), Runs);
+}
+
+/// Sums row `row` of `width` elements over all members, into registers: thread t gets in `sums[k]` the 8 elements from
+/// 8 * (t + k * coop.size()) on, and zeros past the row's end. `meanwhile()` runs while the row travels, and is the
+/// place to load what is needed next. It must not synchronize, and may run twice.
+///
+/// The coop is one of ccl's. A row that fails suits_one_row stops the communicator with ncclInvalidArgument. A call
+/// that is repeated after a timeout reads `src` again, and must find the same values.
+template <int Runs, class Coop, class Session, class Src, class Meanwhile>
+CCL_DEVICE ncclResult_t all_reduce_row(Coop coop, const Session& on, Src src, size_t width, size_t row,
+                                       floats<8> (&sums)[Runs], Meanwhile meanwhile) {
+  using element = typename detail::source_t<Src>::element;
+  static_assert(detail::kVotes<Coop>, "all_reduce_row needs a coop with sync_or");
+  if constexpr (!Session::kGin) {
+    if (!CCL_UNLIKELY(!suits_one_row<Runs>(coop, on, src, width))) {
+      const auto from = detail::as_source(detail::skip(src, row * width));
+      const auto count = static_cast<uint32_t>(width);
+      const cclCall call = detail::describe_rows<element>(on, width, 1, algorithm::automatic, 0);
+      if (on.workspace.team.nRanks == 2)
+        return detail::row_held<true, Runs, Coop, Session, element>(coop, on, count).run(call, from, meanwhile, sums);
+      return detail::row_held<false, Runs, Coop, Session, element>(coop, on, count).run(call, from, meanwhile, sums);
     }
-    if (some.size() > 0) epilogue(static_cast<const float*>(sums.address), some);
-    step.inputs_predate_launch = false;  // The next sums must not overtake this rank's use of these.
-    first = some.end;
-  } while (first < rows.end);
-  coop.sync();
-  return ncclSuccess;
+  }
+  on.await_launch();
+  stop(on.comm, ncclInvalidArgument, "a row of {} elements does not suit all_reduce_row: ask suits_one_row first",
+       width);
+  return ncclRemoteError;
 }
 
 }  // namespace dda

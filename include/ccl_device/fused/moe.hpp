@@ -18,13 +18,23 @@ struct CCL_ABI expert_inputs {
   int32_t* counts;
 };
 
+/// When a send's rows may travel. Members need not agree.
+enum class transfer {
+  /// During the send, so that work between the halves hides them.
+  on_send,
+  /// When the members receive, if that saves copies: for a `receive` that follows at once. It applies within an LSA
+  /// team, and changes no bit.
+  on_receive
+};
+
 /// One index of a layer from cclMoeCreateRequirement. T is the config's type.
 ///
 /// Callers:  a block of a multiple of 32 threads for each of the handle's `blocks` indices, on every member, all with
 ///           the same arguments on one member. Blocks with the same index must be able to run at the same time.
 /// Order:    each `send` is followed by its `receive`, in this or a later kernel, before the next `send`. A combine
 ///           answers the latest dispatch. For two batches in flight, make two layers.
-/// Arrays:   in global memory, with rows aligned to 16 bytes. None need be a window, and no peer touches one.
+/// Arrays:   in global memory, with rows aligned to 16 bytes. None need be a window, and no peer touches one, but
+///           see combine_send.
 /// Ordering: a call synchronizes the block before and after. An index reads and writes only its own `columns()` of the
 ///           rows. To use the others', or the counts, end the kernel or take a barrier of all blocks.
 /// Failure:  every thread gets the same result: ncclSuccess, or ncclRemoteError once the communicator is stopped. These
@@ -44,7 +54,8 @@ class CCL_ABI moe_session {
 
   /// Sends each of `count` tokens, [count][hidden], to the experts that `expert_ids`, [count][topK], names. -1 masks a
   /// slot. A token that names an expert twice comes to it once. It waits for no member.
-  CCL_DEVICE void dispatch_send(const T* tokens, const int32_t* expert_ids, int count) const {
+  CCL_DEVICE void dispatch_send(const T* tokens, const int32_t* expert_ids, int count,
+                                transfer when = transfer::on_send) const {
     if (!suits()) return;
     parts::moe_slice slice = dispatch();
     if (count < 0 || count > layer_.config.maxTokens) {
@@ -52,12 +63,14 @@ class CCL_ABI moe_session {
                   count, layer_.config.maxTokens);
     }
     if (!slice.exchange.begin()) return;
-    const parts::moe_router router(slice, expert_ids);
-    router.route(count);
+    const bool stays = may_stay(when) && count >= kLeastAtHome;
+    char* home = stays ? slice.letter_to(layer_.exchange.team.rank) : nullptr;
+    const parts::moe_router router(slice, expert_ids, count, stays);
+    router.route();
     if (layer_.config.fp8) {
-      parts::send_as_fp8(slice, tokens, count);
+      parts::send_as_fp8(slice, home, tokens, count);
     } else {
-      parts::send_as_they_are(slice, tokens, count);
+      parts::send_as_they_are(slice, home, tokens, count);
     }
     slice.exchange.send([&](int member, auto post) { router.post_letter(member, post); });
   }
@@ -75,10 +88,13 @@ class CCL_ABI moe_session {
 
   /// Sends back each row of `outputs`, [localExperts][capacity][hidden], that the latest dispatch filled. It waits for
   /// no member.
-  CCL_DEVICE void combine_send(const T* outputs) const {
+  ///
+  /// With transfer::on_receive, the members may read `outputs` where it lies, if that is in a window. It must then stay
+  /// as it is until this index's combine_receive has succeeded, which waits for their reads, whatever its budget.
+  CCL_DEVICE void combine_send(any_ptr<const T> outputs, transfer when = transfer::on_send) const {
     if (!suits()) return;
     parts::moe_slice slice = combine();
-    if (slice.exchange.begin()) parts::return_rows(slice, outputs);
+    if (slice.exchange.begin()) parts::return_rows(slice, outputs, may_stay(when));
   }
 
   /// Waits for the experts' rows, and writes each token's sum of them, times its `weights`, [count][topK], to `result`,
@@ -96,12 +112,16 @@ class CCL_ABI moe_session {
       return ncclRemoteError;
     }
     const ncclResult_t outcome = slice.exchange.receive(timeout...);
-    if (outcome == ncclSuccess) parts::weigh_rows(slice, weights, result, count);
-    __syncthreads();
-    return outcome;
+    if (outcome != ncclSuccess) return outcome;
+    return parts::moe_weigher<T>(slice, index_).run(weights, result, count) ? ncclSuccess : ncclRemoteError;
   }
 
  private:
+  /// Fewer tokens are sent, since over a link that is quicker than to fetch them.
+  static constexpr int kLeastAtHome = 8;
+
+  CCL_DEVICE bool may_stay(transfer when) const { return when == transfer::on_receive && !layer_.exchange.usesGin; }
+
   CCL_DEVICE parts::moe_slice dispatch() const { return {comm_, layer_, index_, {"MoE dispatch", layer_.tag}}; }
   CCL_DEVICE parts::moe_slice combine() const { return {comm_, layer_, index_, {"MoE combine", ~layer_.tag}}; }
 
@@ -128,8 +148,7 @@ class CCL_ABI moe_session {
     if (result != ncclSuccess) return result;
     parts::moe_tallies& tallies = parts::shared_tallies();
     if (!parts::count_arrivals(slice, tallies, counts)) return ncclRemoteError;
-    parts::pack_rows(slice, parts::note_origins(slice, tallies), static_cast<char*>(into.rows),
-                     layer_.config.fp8 ? 1 : sizeof(T), into.scales);
+    parts::pack_rows(slice, tallies, static_cast<char*>(into.rows), layer_.config.fp8 ? 1 : sizeof(T), into.scales);
     return ncclSuccess;
   }
 

@@ -16,14 +16,16 @@ constexpr int kRun = 8;
 using run = floats<kRun>;
 
 /// Calls `use(i, load(i))` for every `step`-th i from `first` up to `end`, with `Batch` loads in flight together.
+/// For that, `load` must not use what it loads.
 template <int Batch, class Load, class Use>
 CCL_DEVICE void in_batches(uint32_t first, uint32_t end, uint32_t step, Load load, Use use) {
   CCL_NO_UNROLL
   for (; first < end; first += Batch * step) {
-    decltype(load(first)) loaded[Batch];
-    // A load that is repeated in vain costs less than the branch that would part it from the others.
+    decltype(load(first)) loaded[Batch] = {};
     CCL_UNROLL
-    for (uint32_t b = 0; b < Batch; ++b) loaded[b] = load(first + b * step < end ? first + b * step : first);
+    for (uint32_t b = 0; b < Batch; ++b) {
+      if (first + b * step < end) loaded[b] = load(first + b * step);
+    }
     CCL_UNROLL
     for (uint32_t b = 0; b < Batch; ++b) {
       if (first + b * step < end) use(first + b * step, loaded[b]);

@@ -37,6 +37,16 @@ CCL_DEVICE void deal(Coop coop, int jobs, Work work) {
   for (int job = first; job < jobs && first < parts; job += parts) work(part, job);
 }
 
+/// Stages some of a source's elements.
+template <class Source>
+CCL_DEVICE void offer_to(coop_part threads, const Source& src, dda::range elements, typename Source::element* to) {
+  if (src.is_computed()) {
+    for (size_t i = threads.rank; i < elements.size(); i += threads.threads) to[i] = src(elements.begin + i);
+  } else if (elements.size() > 0) {
+    dda::copy(threads, src.stored.address + elements.begin, to, elements.size());
+  }
+}
+
 /// An array of each of some members, of which the caller's own may lie elsewhere.
 template <class T>
 struct member_arrays : peer_arrays<T> {
@@ -187,14 +197,8 @@ class direct_collective {
     const int others = reads_peers() ? way_.size - 1 : 0;
     deal(rounds_.coop, others + src.is_computed(), [&](coop_part threads, int job) {
       const int owner = job < others ? member_after(job) : way_.self;
-      in* to = local<in>(rounds_.wire.input_at(part.bank, owner));
       const size_t first = src_index(owner, part);
-      const size_t elements = count(owner, part);
-      if (src.is_computed()) {
-        for (size_t i = threads.rank; i < elements; i += threads.threads) to[i] = src(first + i);
-      } else if (elements > 0) {
-        dda::copy(threads, src.stored.address + first, to, elements);
-      }
+      offer_to(threads, src, {first, first + count(owner, part)}, local<in>(rounds_.wire.input_at(part.bank, owner)));
     });
     if (!reads_peers() && src.is_computed()) rounds_.coop.sync();
   }

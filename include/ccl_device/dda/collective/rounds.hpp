@@ -94,6 +94,21 @@ class rounds {
     if (!failed_) wire.write(outbox, round_ + ahead, index, word);
   }
 
+  CCL_DEVICE uint32_t round() const { return round_; }
+
+  /// Whether this thread may send nothing.
+  CCL_DEVICE bool is_muted() const { return failed_; }
+
+  /// Within `receive`: polls until `absent()`, the members from `first` on whose words have not come, a bit each, is 0.
+  /// False if the wait fails.
+  template <class Absent>
+  CCL_DEVICE bool await(Absent absent, int first = 0) {
+    uint32_t bits = 0;
+    if (!failed_ && CCL_UNLIKELY(!deadline(patience_of(comm())).poll(comm(), [&] { return (bits = absent()) == 0; })))
+      give_up_on(first + arch::first_lane(bits));
+    return !failed_;
+  }
+
   /// Within `receive`: calls `take(member, word, is_first)` for each of `from`, in order. False if the wait fails.
   template <class Take>
   CCL_DEVICE bool read(members from, uint32_t index, Take take) {
@@ -101,12 +116,7 @@ class rounds {
     for (members rest = from; rest.count > 0 && !failed_;
          rest = {rest.first + kMemberBatch, rest.count - kMemberBatch}) {
       uint64_t words[kMemberBatch];
-      uint32_t absent = 0;
-      const auto ready = [&] { return (absent = wire.read(rest, round_, index, words)) == 0; };
-      if (CCL_UNLIKELY(!deadline(patience_of(comm())).poll(comm(), ready))) {
-        give_up_on(rest.first + arch::first_lane(absent));
-        break;
-      }
+      if (!await([&] { return wire.read(rest, round_, index, words); }, rest.first)) break;
       CCL_UNROLL
       for (int i = 0; i < kMemberBatch; ++i) {
         if (i < rest.count) take(rest.first + i, words[i], i == 0 && rest.first == from.first);
