@@ -21,6 +21,15 @@ struct CCL_ABI any_ptr {
 
 #if CCL_CAN_BUILD_KERNELS
   CCL_DEVICE T* local() const { return address != nullptr ? address : symmetric.localPtr(); }
+
+  /// With CCL_CHECKED, requires that the caller's part of the window, if there is one, holds the first `count`
+  /// elements.
+  CCL_DEVICE void check([[maybe_unused]] size_t count) const {
+    if constexpr (detail::kChecked) {
+      if (symmetric.window != nullptr)
+        detail::check_range(symmetric.window, symmetric.window->lsaRank, symmetric.offset, count * sizeof(T));
+    }
+  }
 #endif
 };
 

@@ -3,6 +3,7 @@
 // Callers:  any thread.
 // Ordering: none: these are plain loads and stores.
 // Bits:     a load is exact, and a store rounds as ccl::convert does.
+// Failure:  with CCL_CHECKED, a whole run that is not aligned traps with a message.
 #pragma once
 
 #include <ccl_device/dda/arrays.hpp>
@@ -35,6 +36,7 @@ class CCL_ABI packed_floats {
  public:
   /// A whole, aligned run, in the fewest accesses.
   CCL_DEVICE static packed_floats load(const T* from) {
+    check(from);
     packed_floats run;
     CCL_UNROLL
     for (int i = 0; i < N / kEach; ++i) run.packs_[i] = detail::plain_access::load<kEach>(from + i * kEach);
@@ -43,6 +45,7 @@ class CCL_ABI packed_floats {
 
   /// The same from global memory, for data that nothing will read again: it is the first to leave the caches.
   CCL_DEVICE static packed_floats load_once(const T* from) {
+    check(from);
     packed_floats run;
     CCL_UNROLL
     for (int i = 0; i < N / kEach; ++i)
@@ -80,6 +83,7 @@ class CCL_ABI packed_floats {
 
   /// At an aligned address.
   CCL_DEVICE void store(T* to) const {
+    check(to);
     CCL_UNROLL
     for (int i = 0; i < N / kEach; ++i) detail::plain_access::store<kEach>(to + i * kEach, packs_[i]);
   }
@@ -96,6 +100,11 @@ class CCL_ABI packed_floats {
   }
 
  private:
+  CCL_DEVICE static void check(const T* run) {
+    detail::check_below("the misalignment of a whole run, in bytes,",
+                        reinterpret_cast<uintptr_t>(run) % (kEach * sizeof(T)), 1);
+  }
+
   detail::pack<T, kEach> packs_[N / kEach];
 };
 

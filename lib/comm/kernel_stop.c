@@ -46,7 +46,8 @@ static const char* difference(const struct call* a, const struct call* b) {
 }
 
 static struct ccl_error explain_mismatch(int rank, const struct call* mine, int peer, const struct call* theirs) {
-  static const char* const algorithms[] = {"automatic", "one_shot", "two_shot", "direct"};
+  /* No other call leaves the algorithm automatic. */
+  static const char* const algorithms[] = {"that of all_reduce_row", "one_shot", "two_shot", "direct"};
   if (mine->algorithm != theirs->algorithm && strcmp(mine->text, theirs->text) == 0) {
     return ccl_error_make(ncclInvalidUsage,
                           "the ranks' calls differ in their algorithm: for %s, rank %d took %s, and rank %d %s",

@@ -277,8 +277,11 @@ TEST_CASE("fused norm: a kernel of any size gets the same bits, and takes up a c
 }
 
 TEST_CASE("fused norm: a kernel with too little room, or an odd block, stops with the reason", "[fused]") {
-  for (const auto& [threads, words] : {std::pair{64, "on rank 0, a row has 600 elements, but must have from 1 to 512"},
-                                       {40, "on rank 0, RMSNorm has a hidden size of 600 and 40 threads"}}) {
+  for (const auto& [threads, words] :
+       {std::pair{
+            64,
+            "on rank 0, a row has 600 elements, but needs 1 or more, and cclWorkspaceReserveRows made room for 512"},
+        {40, "on rank 0, RMSNorm has a hidden size of 600 and 40 threads"}}) {
     modelled_job ranks({1, 0});
     const layer call = lay_out(ranks, {2, 600});
     ranks.upload();

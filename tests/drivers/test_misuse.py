@@ -13,6 +13,8 @@ from cpu_toolchain import COMPILE_FLAGS, LAUNCHER, link_flags, need
         ("pair-peer", "a pair's peer is 2, but must be at least 0 and below 2"),
         ("window", "the window is null"),
         ("offset", "at offset 1029 run past LSA rank 0's window of 1028 bytes"),
+        ("rows", "1088 bytes at offset 0 run past LSA rank 1's window of 1028 bytes"),
+        ("row-width", "the misalignment of a whole run, in bytes, is 12"),
         ("gin-unasked", "needs a ginConnectionType"),
         ("gin-peer", "a team's peer is 2, but must be at least 0 and below 2"),
         ("gin-remote-signal", "a GIN signal is 5, but must be at least 0 and below 5"),

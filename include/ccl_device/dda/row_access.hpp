@@ -179,7 +179,9 @@ CCL_DEVICE auto local_sums(const float* sums, size_t width, size_t first = 0) {
 
 using local_writer = row_writer<detail::single_array<char>>;
 
-CCL_DEVICE local_writer write_locally(const row_output& output) {
+/// For the rows before `end`.
+CCL_DEVICE local_writer write_locally(const row_output& output, size_t end) {
+  output.bytes.check(end * output.row_bytes);
   char* address = output.bytes.local();
   return local_writer({detail::as_arrays(address), address, 0, output.row_bytes});
 }

@@ -66,7 +66,7 @@ CCL_DEVICE ncclResult_t rows_in_words(Rounds& call, const Session& session, Src 
 
     dda::local_writer writers[Outputs];
     CCL_UNROLL
-    for (int i = 0; i < Outputs; ++i) writers[i] = dda::write_locally(outputs[i]);
+    for (int i = 0; i < Outputs; ++i) writers[i] = dda::write_locally(outputs[i], rows.end);
     if (call.is_fresh() && some.size() > 0) epilogue(dda::local_sums(all.dst.address, width, first), some, writers);
     call.coop.sync();
     first = some.end;
@@ -95,8 +95,8 @@ CCL_DEVICE ncclResult_t all_reduce_rows(ncclCoopCta coop, const Session& on, Src
   const uint32_t room = on.workspace.rowFloats, row = static_cast<uint32_t>(width);
   if (CCL_UNLIKELY(width - 1 >= room)) {
     on.await_launch();
-    stop(on.comm, ncclInvalidArgument, "a row has {} elements, but must have from 1 to {}: see cclWorkspaceReserveRows",
-         width, room);
+    stop(on.comm, ncclInvalidArgument,
+         "a row has {} elements, but needs 1 or more, and cclWorkspaceReserveRows made room for {}", width, room);
     return ncclRemoteError;
   }
   if (detail::is_wrong(on)) return ncclRemoteError;
@@ -118,8 +118,10 @@ CCL_DEVICE ncclResult_t all_reduce_rows(ncclCoopCta coop, const Session& on, Src
   return detail::rows_in_words<Outputs>(call, on, src, row, rows, outputs, epilogue, two_shot);
 }
 
-/// Whether all_reduce_row can take a row of `width` elements of `src`, and is the quicker. That needs an LSA team of 2
-/// to 8, a row that is small enough for flag-in-data, and `Runs` runs a thread. All members get the same answer.
+/// Whether all_reduce_row can take a row of `width` elements of `src`, and is the quicker. All members get the same
+/// answer. It needs an LSA team of 2 to 8, at most `Runs` runs a thread, and a row that is small enough for
+/// flag-in-data and for the workspace: the default takes 4,096 narrow floats. Among three or more, a member's part of
+/// the row must also have at most 8 bytes for each thread.
 template <int Runs, class Coop, class Session, class Src>
 CCL_DEVICE bool suits_one_row(Coop coop, const Session& on, const Src& /*src*/, size_t width) {
   using element = typename detail::source_t<Src>::element;

@@ -17,7 +17,7 @@ template <class T, class Output>
 CCL_DEVICE void add_and_normalize(ncclCoopCta /*block*/, const float* sums, dda::range rows, const rms_norm<T>& layer,
                                   Output output) {
   const norm_output<T> either(output);
-  const parts::local_writers writers(parts::norm_arrays(layer, either));
+  const parts::local_writers writers(parts::norm_arrays(layer, either), rows.end);
   parts::normalize_rows(layer, either, dda::local_sums(sums, layer.hidden, rows.begin), rows, writers.at);
 }
 

@@ -27,6 +27,10 @@ __global__ void signal_once(ncclDevComm comm, cclPairHandle handle, uint32_t ind
   ccl::signal(ncclCoopCta{}, ccl::pair{comm, ncclTeamLsa(comm), handle, index, peer});
 }
 
+__global__ void write_rows(ncclSymPtr<float> output, size_t width, size_t rows) {
+  ccl::dda::write_locally({output, width}, rows).store<float>(rows - 1, 0, ccl::floats<8>{});
+}
+
 // Every value is the last one allowed, until a mistake takes it further.
 struct gin_values {
   int peer = 1;
@@ -130,6 +134,7 @@ int main(int argc, char** argv) {
   } else {
     signal_once<<<1, 1, 0, streams[1]>>>(dev_comms[1], pairs, mistake == "pair-index" ? 3 : 2,
                                          mistake == "pair-peer" ? 2 : 0);
+    write_rows<<<1, 1, 0, streams[1]>>>({windows[1], 0}, mistake == "row-width" ? 13 : 16, mistake == "rows" ? 17 : 16);
     use_gin<<<1, 1, 0, streams[1]>>>(dev_comms[1], windows[1], gin_values_for(mistake));
     reach<<<mistake == "index" ? 5 : 4, 1, 0, streams[1]>>>(dev_comms[1], mistake == "window" ? nullptr : windows[1],
                                                             mistake == "peer" ? 2 : 0,

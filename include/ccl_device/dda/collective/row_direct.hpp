@@ -46,6 +46,7 @@ class row_direct {
     uint32_t ids[Outputs + 1];
     for_arrays([&](int i, const array& each) {
       const ncclWindow_t window = each.bytes.symmetric.window;
+      each.bytes.check(rows.end * each.row_bytes);
       ids[i] = arch::load_nearby(&(window != nullptr ? window : session_.comm.resourceWindow)->id);
     });
     call_rounds call(coop, session_, description);

@@ -20,6 +20,7 @@ CCL_DEVICE void return_rows(moe_slice& slice, any_ptr<const T> outputs, bool may
   const size_t row_bytes = layer.columns * sizeof(T);
   const uint32_t entries = slice.notes().entries;
   const ncclSymPtr<const T> where = outputs.symmetric;
+  outputs.check(static_cast<size_t>(layer.localExperts) * layer.config.capacity * slice.hidden);
   const bool lends = may_lend && where.window != nullptr && entries * row_bytes >= kLeastLoanBytes;
   if (!layer.exchange.usesGin) {
     spread_backwards(slice.members, [&](uint32_t member) {

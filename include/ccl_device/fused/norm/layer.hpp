@@ -67,9 +67,9 @@ struct norm_arrays {
 struct local_writers {
   dda::local_writer at[kOutputs];
 
-  CCL_DEVICE explicit local_writers(const norm_arrays& arrays) {
+  CCL_DEVICE local_writers(const norm_arrays& arrays, size_t end) {
     CCL_UNROLL
-    for (int i = 0; i < kOutputs; ++i) at[i] = dda::write_locally(arrays.at[i]);
+    for (int i = 0; i < kOutputs; ++i) at[i] = dda::write_locally(arrays.at[i], end);
   }
 };
 

@@ -19,7 +19,7 @@ class row_normalizer {
   CCL_DEVICE row_normalizer(const rms_norm<T>& layer, const norm_output<T>& output, size_t row)
       : layer_(layer),
         output_(output),
-        writers_(norm_arrays(layer, output)),
+        writers_(norm_arrays(layer, output), row + 1),
         row_(row),
         is_whole_(has_whole_runs(layer, output, writers_.at)) {}
 
