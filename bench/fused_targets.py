@@ -22,6 +22,7 @@ from compare import CompareError, load
 
 PATIENCE_SECONDS = 300
 NORM_LIMITS = {1: 0.7, 16: 0.7, 128: 0.85}
+MOE_RANKS = 8  # With other numbers, dispatch and combine need only be quicker.
 
 Cell = Mapping[str, float]
 
@@ -58,6 +59,8 @@ def targets(name: str, cell: Cell, nccl: float | None) -> Iterator[tuple[str, fl
     tokens = int(name.rsplit(maxsplit=1)[1])
     if "norm" in name:
         yield "NCCL", nccl, NORM_LIMITS.get(tokens, 1) if "hidden 4096" in name else 1
+    elif not name.startswith(f"{MOE_RANKS} ranks"):
+        yield "NCCL", nccl, 1
     else:
         yield "NCCL", nccl, 0.5
         if tokens == 128:

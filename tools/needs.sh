@@ -22,6 +22,7 @@ has_deb_tools() { has dpkg-shlibdeps && has file; }
 has_venv() { python3 -c 'import ensurepip, venv'; }
 has_python_headers() { test -e "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"; }
 has_clang_sanitizers() { echo 'int main() {}' | clang++ -x c++ - -fsanitize=thread -o /dev/null; }
+has_symbolizer() { test -x "$(clang++ -print-prog-name=llvm-symbolizer)"; }
 
 # cmake_finds ARGUMENTS_OF_FIND_PACKAGE...
 cmake_finds() (
@@ -156,6 +157,7 @@ need_to_test() {
   unless doxygen has doxygen
   unless ucx-utils has ucx_perftest
   unless 'libclang-rt-dev|clang' has_clang_sanitizers # libFuzzer comes with them.
+  unless llvm has_symbolizer
   install_optional
 }
 

@@ -70,7 +70,7 @@ def gin_targets(run, source_dir, programs):
         ("reduce_copy", "", 24),
         ("gin", "direct, 2 ranks", 6),
         ("setup", "", 4),
-        ("fused", "2 ranks", 10),
+        ("fused", "2 ranks", 12),
     ],
 )
 def test_a_quick_run_gives_a_table_and_json_that_agree(name, cells, count, programs, run, compare, tmp_path):

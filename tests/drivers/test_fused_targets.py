@@ -5,7 +5,7 @@ import sys
 STAND_IN = """#!{python}
 import json, os, sys
 flags = dict(word[2:].split("=") for word in sys.argv[1:])
-tuned = os.environ.get("NCCL_SYM_CTAS") == "32"
+tuned = os.environ.get("NCCL_SYM_CTAS") == "8"
 def us(value): return dict.fromkeys(("min", "median", "max"), value)
 cells = [
     {{"name": name, "us": us(time), "beside_us": us(9), "us for a copy": 2}}
@@ -15,19 +15,19 @@ cells = [
 record = {{"version": 1, "benchmark": "fused", "library": "", "device": "", "note": "", "cells": cells}}
 json.dump(record, open(flags["json"], "w"))
 """
-NORM = "2 ranks, norm, windows, hidden {}, tokens {}"
+NORM = "8 ranks, norm, windows, hidden {}, tokens {}"
 
 
 def test_each_cell_is_held_to_its_own_limit_and_to_the_best_tuning(run, source_dir, tmp_path):
     own = {NORM.format(4096, 1): 8, NORM.format(4096, 128): 8, NORM.format(7168, 1): 9.5}
-    own |= {"2 ranks, combine, tokens 128": 4, "2 ranks, stencil, 8 x 8": 10}
+    own |= {"8 ranks, combine, tokens 128": 4, "8 ranks, stencil, 8 x 8": 10}
     programs = {"ccl": repr(own), "nccl": f"dict.fromkeys({list(own)[:-1]}, 10 if tuned else 20)"}
     for name, times in programs.items():
         (tmp_path / name).write_text(STAND_IN.format(python=sys.executable, times=times))
         (tmp_path / name).chmod(0o755)
     script = source_dir / "bench/fused_targets.py"
     lines = run(
-        sys.executable, script, tmp_path / "ccl", tmp_path / "nccl", "--ranks=2", check=True
+        sys.executable, script, tmp_path / "ccl", tmp_path / "nccl", "--ranks=8", check=True
     ).stdout.splitlines()
     assert [" ".join(line.split()[-4:]) for line in lines[:-2]] == [
         "0.80 of 0.70 SHORT",
