@@ -10,8 +10,9 @@
 namespace ccl {
 namespace detail {
 
+// To hipcc, std::declval is a host function.
 template <class Src>
-using source_t = decltype(as_source(std::declval<Src>()));
+using source_t = decltype(as_source(*static_cast<Src*>(nullptr)));
 
 /// A source without its first `skipped` elements.
 template <class Src>

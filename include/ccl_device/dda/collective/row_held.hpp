@@ -142,12 +142,11 @@ class row_held {
   CCL_DEVICE int self() const { return session_.workspace.team.rank; }
   CCL_DEVICE uint32_t bank_of(uint32_t round) const { return round % 2 * bank_bytes_; }
 
-  template <class Step>
+  /// It is no loop, since hipcc fails to unroll one around a source that is computed.
+  template <int K = 0, class Step>
   CCL_DEVICE void for_slots(Step step) const {
-    CCL_UNROLL
-    for (int k = 0; k < Runs; ++k) {
-      if (slots_[k].member >= 0) step(k);
-    }
+    if (slots_[K].member >= 0) step(K);
+    if constexpr (K + 1 < Runs) for_slots<K + 1>(step);
   }
 
   CCL_DEVICE uint32_t first_of(int k) const { return (coop_.thread_rank() + k * coop_.size()) * kHeldRun; }
