@@ -79,6 +79,12 @@ CCL_EXPORT ncclResult_t ncclCommInitAll(ncclComm_t* comms, int ndev, const int* 
 CCL_EXPORT ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newcomm, ncclConfig_t* config)
     CCL_LINK_AS(CommSplit);
 
+/**
+ * Collective. For a rank that cannot make the split, registration or devComm that the others are asking for: it takes
+ * that call's place, and fails it on every rank with `result` and `reason`. The communicator stays usable.
+ */
+CCL_EXPORT ncclResult_t cclCommFailSetup(ncclComm_t comm, ncclResult_t result, const char* reason);
+
 /** Local. Waits for the calls issued on `comm` outside graphs. After it, this rank refuses further ones. */
 CCL_EXPORT ncclResult_t ncclCommFinalize(ncclComm_t comm) CCL_LINK_AS(CommFinalize);
 

@@ -41,7 +41,8 @@ CCL_EXPORT ncclResult_t cclAllReduceRmsNormFp8(const void* input, const void* re
 
 /**
  * A mixture-of-experts layer over all ranks. Layers of one shape may take turns on it. ccl_device/fused/moe.hpp has the
- * contract, and a kernel of your own may use `devComm` and `handle` with that.
+ * contract, and a kernel of your own may use `devComm` and `handle` with that. It may be copied, but a call
+ * reads the one that it was given until it returns or, in a group, until ncclGroupEnd.
  */
 typedef struct CCL_ABI cclMoe {
   ncclComm_t comm;
@@ -49,7 +50,7 @@ typedef struct CCL_ABI cclMoe {
   cclMoeHandle_t handle;
 } cclMoe_t;
 
-/** Collective, like ncclDevCommCreate. `moe` must not move until the call, or its group, is over. */
+/** Collective, like ncclDevCommCreate. */
 CCL_EXPORT ncclResult_t cclMoeCreate(ncclComm_t comm, const cclMoeConfig_t* config, cclMoe_t* moe);
 
 /** Local. It waits for the communicator's calls that were issued outside graphs. A communicator takes its layers along.

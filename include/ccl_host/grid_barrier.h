@@ -2,7 +2,6 @@
 #pragma once
 
 #include <ccl_host/dev_comm.h>
-#include <ccl_host/layout.h>
 
 CCL_BEGIN_C
 

@@ -48,7 +48,10 @@ CCL_EXPORT ncclResult_t ncclCommDeregister(const ncclComm_t comm, void* handle) 
 CCL_EXPORT ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buff, size_t size, ncclWindow_t* win,
                                                int winFlags) CCL_LINK_AS(CommWindowRegister);
 
-/** Local. It waits for no kernel, but for the delivery of the puts that are queued for the proxy. NULL succeeds. */
+/**
+ * Local. It waits for no kernel, but for the delivery of the puts that are queued for the proxy. NULL succeeds. It is
+ * refused while this thread's open group has data calls on `comm`.
+ */
 CCL_EXPORT ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win) CCL_LINK_AS(CommWindowDeregister);
 
 /** The address that this rank registered. */

@@ -10,7 +10,7 @@ typedef struct CCL_ABI cclWorkspaceHandle {
   ncclDevResourceHandle_t bufHandle;
   int count;
   ncclTeam_t team;
-  /** Whether the team leaves the LSA team, and so needs a `ccl::dda::gin_session`. */
+  /** Whether it needs a `ccl::dda::gin_session`. */
   bool usesGin;
 
   /* The rest is private. */
@@ -34,7 +34,7 @@ typedef struct CCL_ABI cclWorkspaceHandle {
  *
  * Each index takes at most about `bytes`, up to 1 GiB, whatever the size of the messages; 0 stands for 384 KiB. A team
  * within the LSA team is for `ccl::dda::session`. Any other is for `ccl::dda::gin_session`, and needs a
- * ginConnectionType.
+ * ginConnectionType. So does one whose like leaves an LSA team on other ranks, as teams of 2 do in LSA teams of 3.
  */
 CCL_EXPORT ncclResult_t cclWorkspaceCreateRequirement(ncclComm_t comm, ncclTeam_t team, int count, size_t bytes,
                                                       cclWorkspaceHandle_t* handle,

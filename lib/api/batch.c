@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "api/call.h"
 #include "base/device.h"
 
 static _Thread_local struct ccl_request* kept;
@@ -54,13 +53,13 @@ static ncclResult_t in_name_of(const char* name, ncclResult_t result) {
   return ccl_error_raise(&error);
 }
 
-ncclResult_t ccl_batch_submit(struct ccl_request request) {
+ncclResult_t ccl_batch_submit(struct ccl_request request, bool keeps) {
   ncclResult_t result = ccl_comm_acquire_ready(request.comm);
   if (result == ncclSuccess) {
-    result = ccl_group_is_open() ? keep(&request) : ccl_on_device(request.comm->device, check_and_enqueue, &request);
+    result = keeps ? keep(&request) : ccl_on_device(request.comm->device, check_and_enqueue, &request);
     ccl_comm_release(request.comm);
   }
-  return ccl_group_note(in_name_of(request.name, result));
+  return in_name_of(request.name, result);
 }
 
 bool ccl_batch_uses(ncclComm_t comm) {

@@ -3,7 +3,7 @@
 
 #include "collectives/collectives.h"
 
-ncclResult_t ccl_batch_submit(struct ccl_request request);
+ncclResult_t ccl_batch_submit(struct ccl_request request, bool keeps);
 
 bool ccl_batch_uses(ncclComm_t comm);
 

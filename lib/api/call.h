@@ -1,7 +1,7 @@
 /* Collective calls as values, so that a group can record them and threads can carry them out. */
 #pragma once
 
-#include "comm/comm.h"
+#include "collectives/collectives.h"
 #include "devcomm/plan.h"
 
 struct ccl_call {
@@ -44,13 +44,11 @@ ncclResult_t ccl_submit(struct ccl_call* call, ncclResult_t checked);
 ncclResult_t ccl_submit_dev_comm(const char* name, ncclComm_t comm, ncclResult_t checked,
                                  const ncclDevCommRequirements_t* requirements, ncclDevComm_t* dev_comm);
 
-bool ccl_group_is_open(void);
+/* The same for a data call, which no other rank hears of if it is refused. */
+ncclResult_t ccl_submit_request(struct ccl_request request);
 
 /* Returns `result`. If that is a failure, an open group ends with it too. */
 ncclResult_t ccl_group_note(ncclResult_t result);
 
 /* If the open group has calls on `comm`, arranges to destroy it after them, and returns true. */
 bool ccl_destroy_after_group(ncclComm_t comm);
-
-/* Destroys or aborts a communicator in any state. */
-ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort);

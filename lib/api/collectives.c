@@ -1,7 +1,7 @@
 /* The entry points of the data calls. */
 #include <ccl_host/collectives.h>
 
-#include "api/batch.h"
+#include "api/call.h"
 
 /* The arguments in the order of ncclReduce's. */
 static ncclResult_t submit(const char* name, cclKind_t kind, const void* send, void* recv, size_t count,
@@ -13,7 +13,7 @@ static ncclResult_t submit(const char* name, cclKind_t kind, const void* send, v
                                 .root = root,
                                 .type = type,
                                 .op = op};
-  return ccl_batch_submit((struct ccl_request){name, comm, stream, .work = work});
+  return ccl_submit_request((struct ccl_request){name, comm, stream, .work = work});
 }
 
 ncclResult_t ncclAllReduce(const void* send, void* recv, size_t count, ncclDataType_t type, ncclRedOp_t op,

@@ -25,7 +25,7 @@ static bool fits(ncclComm_t comm, struct shape shape) {
 }
 
 static bool is_eligible(ncclComm_t comm, const void* send, const void* recv, struct shape shape) {
-  (void)send, (void)recv;
+  (void)send, (void)recv; /* RCCL's calls take them, but any buffer serves here. */
   if (!comm || !is_supported(shape) || ccl_comm_acquire_ready(comm) != ncclSuccess) return false;
   ccl_comm_heed_kernels(comm);
   const int least_ranks = comm->settings[CCL_SETTING_DDA_NRANKS_RELAX] ? 2 : ELIGIBLE_RANKS;

@@ -1,4 +1,5 @@
 /* The local call that takes a window from a communicator. */
+#include "api/batch.h"
 #include "base/device.h"
 #include "comm/window.h"
 #include "gin/gin.h"
@@ -18,6 +19,10 @@ static ncclResult_t deregister(void* argument) {
 }
 
 ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win) {
+  if (win && ccl_batch_uses(comm)) {
+    return ccl_fail(ncclInvalidUsage,
+                    "the open group has calls that may use this window; deregister it after ncclGroupEnd");
+  }
   CCL_TRY(ccl_comm_acquire_ready(comm));
   struct deregistration request = {comm, win};
   ccl_gin_settle(comm);

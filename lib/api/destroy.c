@@ -1,30 +1,7 @@
 /* The calls that end a communicator. None waits for a peer to make the same call. */
 #include "api/batch.h"
 #include "api/call.h"
-#include "base/device.h"
-#include "collectives/collectives.h"
-#include "comm/resources.h"
-#include "devcomm/dev_comm.h"
-#include "gin/gin.h"
-
-static ncclResult_t retire(void* comm) {
-  ccl_dev_comms_retire_all(comm);
-  ccl_comm_retire(comm);
-  return ncclSuccess;
-}
-
-ncclResult_t ccl_comm_end(ncclComm_t comm, bool abort) {
-  if (!comm) return ncclSuccess;
-  CCL_TRY(ccl_comm_withdraw(comm, abort));
-  /* The peers hear of it first: the proxy may be stuck in the runtime, behind one of their kernels. */
-  if (abort && comm->proxy) ccl_bootstrap_abort(comm->bootstrap);
-  ccl_collectives_close(comm);
-  ccl_comm_heed_kernels(comm);
-  ccl_gin_leave(comm);
-  ccl_bootstrap_close(comm->bootstrap);
-  ccl_gin_close(comm);
-  return comm->entered ? ccl_on_device(comm->device, retire, comm) : retire(comm);
-}
+#include "api/end.h"
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   if (ccl_batch_uses(comm)) CCL_TRY(ncclCommFinalize(comm)); /* That gives the group something to destroy it after. */

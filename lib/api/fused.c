@@ -23,7 +23,7 @@ static struct ccl_request norm_request(const char* name, const void* input, cons
 ncclResult_t cclAllReduceRmsNorm(const void* input, const void* residualIn, const void* weight, void* residualOut,
                                  void* output, size_t tokens, size_t hidden, float eps, ncclDataType_t type,
                                  ncclComm_t comm, hipStream_t stream) {
-  return ccl_batch_submit(
+  return ccl_submit_request(
       norm_request(__func__, input, residualIn, weight, residualOut, output, tokens, hidden, eps, type, comm, stream));
 }
 
@@ -35,7 +35,7 @@ ncclResult_t cclAllReduceRmsNormFp8(const void* input, const void* residualIn, c
   request.norm.is_fp8 = true;
   request.norm.scales = scales;
   request.norm.scaling = scaling;
-  return ccl_batch_submit(request);
+  return ccl_submit_request(request);
 }
 
 ncclResult_t cclMoeCreate(ncclComm_t comm, const cclMoeConfig_t* config, cclMoe_t* moe) {
@@ -75,7 +75,7 @@ ncclResult_t cclMoeDestroy(const cclMoe_t* moe) {
 
 static ncclResult_t submit_moe(const char* name, struct ccl_moe_work work, hipStream_t stream) {
   if (!work.moe) return ccl_group_note(ccl_fail_null("moe"));
-  return ccl_batch_submit((struct ccl_request){name, work.moe->comm, stream, .fused = &ccl_moe_call, .moe = work});
+  return ccl_submit_request((struct ccl_request){name, work.moe->comm, stream, .fused = &ccl_moe_call, .moe = work});
 }
 
 ncclResult_t cclMoeDispatch(const cclMoe_t* moe, const void* tokens, const int32_t* expertIds, int count, void* rows,

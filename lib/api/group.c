@@ -3,6 +3,7 @@
 
 #include "api/batch.h"
 #include "api/call.h"
+#include "api/end.h"
 #include "base/device.h"
 #include "base/system.h"
 
@@ -33,8 +34,7 @@ static void keep_first(struct ccl_error* kept, ncclResult_t result) {
 static ncclResult_t obstacle_to(const struct lane* lane, const struct ccl_call* call) {
   CCL_TRY(ccl_error_raise(&call->objection));
   CCL_TRY(ccl_error_raise(&lane->obstacle));
-  if (!lane->comm->finalized) return ncclSuccess;
-  return ccl_fail(ncclInvalidUsage, "the communicator has been through ncclCommFinalize");
+  return ccl_comm_check_open(lane->comm);
 }
 
 static ncclResult_t run_calls(void* argument) {
@@ -140,11 +140,13 @@ ncclResult_t ncclGroupEnd(void) {
   return --depth == 0 ? run_group() : ncclSuccess;
 }
 
-bool ccl_group_is_open(void) { return depth > 0; }
-
 ncclResult_t ccl_group_note(ncclResult_t result) {
   if (depth > 0) keep_first(&first_objection, result);
   return result;
+}
+
+ncclResult_t ccl_submit_request(struct ccl_request request) {
+  return ccl_group_note(ccl_batch_submit(request, depth > 0));
 }
 
 static struct lane* find_lane(ncclComm_t comm) {

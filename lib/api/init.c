@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "api/call.h"
+#include "api/end.h"
 #include "base/device.h"
 #include "base/settings.h"
 #include "base/version.h"
@@ -25,7 +26,28 @@ static void on_stop(void* comm, const struct ccl_error* cause, ncclResult_t else
   ccl_comm_stop(comm, cause, elsewhere);
 }
 
-static void on_tick(void* comm) { ccl_comm_heed_kernels(comm); }
+static void set_parent(ncclComm_t child, ncclComm_t parent) {
+  pthread_mutex_lock(&child->status_lock);
+  child->parent = parent;
+  pthread_mutex_unlock(&child->status_lock);
+}
+
+/* The user has no handle for a child that is not ready, so its parent's stop must end its steps. */
+static void heed_parent(ncclComm_t child) {
+  struct ccl_error cause = {ncclSuccess, ""};
+  pthread_mutex_lock(&child->status_lock);
+  const ncclComm_t parent = child->parent;
+  if (parent && parent->stopped && !child->stopped) {
+    cause = parent->aborting ? ccl_bootstrap_aborted(parent->bootstrap) : parent->stop_cause;
+  }
+  pthread_mutex_unlock(&child->status_lock);
+  if (cause.result != ncclSuccess) ccl_bootstrap_stop(child->bootstrap, &cause, ncclRemoteError);
+}
+
+static void on_tick(void* comm) {
+  heed_parent(comm);
+  ccl_comm_heed_kernels(comm);
+}
 
 static struct ccl_bootstrap_owner owner_for(ncclComm_t comm) {
   return (struct ccl_bootstrap_owner){comm->timeout_ms, &comm->aborting, on_stop, on_tick, comm};
@@ -58,30 +80,47 @@ static ncclResult_t run_init(const struct ccl_call* call, ncclResult_t mine) {
 }
 
 /* The rank and the count are judged at the meeting, where every rank learns of a wrong one. */
-static ncclResult_t submit_init(ncclComm_t* handle, int nranks, const ncclUniqueId* id, int rank, int device,
-                                const ncclConfig_t* config, ncclResult_t checked) {
-  struct ccl_call call = {.name = "ncclCommInitRank", .run = run_init, .is_init = true, .handle = handle, .id = *id};
-  bool blocking = true;
-  if (checked == ncclSuccess && !handle) checked = ccl_fail_null("comm");
-  if (checked == ncclSuccess) checked = read_config(config, &blocking);
-  if (checked == ncclSuccess) checked = ccl_settings_check();
-  const struct ccl_error objection = ccl_error_capture(checked);
-
-  if (handle) *handle = NULL;
-  CCL_TRY(ccl_comm_new(rank, nranks, device, blocking || checked != ncclSuccess, &call.comm));
-  ccl_setting_value(CCL_SETTING_TIMEOUT_MS, &call.comm->timeout_ms);
-  if (handle) *handle = call.comm;
-  return ccl_submit(&call, ccl_error_raise(&objection));
+static ncclResult_t submit_init(ncclComm_t comm, ncclComm_t* handle, const ncclUniqueId* id,
+                                const struct ccl_error* objection) {
+  struct ccl_call call = {
+      .name = "ncclCommInitRank", .comm = comm, .run = run_init, .is_init = true, .handle = handle, .id = *id};
+  ccl_setting_value(CCL_SETTING_TIMEOUT_MS, &comm->timeout_ms);
+  if (handle) *handle = comm;
+  return ccl_submit(&call, ccl_error_raise(objection));
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId id, int rank, ncclConfig_t* config) {
   int device = 0;
-  const ncclResult_t checked = ccl_current_device(&device);
-  return submit_init(comm, nranks, &id, rank, device, config, checked);
+  bool blocking = true;
+  ncclResult_t checked = ccl_current_device(&device);
+  if (checked == ncclSuccess && !comm) checked = ccl_fail_null("comm");
+  if (checked == ncclSuccess) checked = read_config(config, &blocking);
+  if (checked == ncclSuccess) checked = ccl_settings_check();
+  const struct ccl_error objection = ccl_error_capture(checked);
+
+  if (comm) *comm = NULL;
+  ncclComm_t created;
+  CCL_TRY(ccl_group_note(ccl_comm_new(rank, nranks, device, blocking || checked != ncclSuccess, &created)));
+  return submit_init(created, comm, &id, &objection);
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId id, int rank) {
   return ncclCommInitRankConfig(comm, nranks, id, rank, NULL);
+}
+
+/* All or none: the others would wait for a rank that could not be made. */
+static ncclResult_t prepare_all(ncclComm_t* comms, int ndev, const int* devlist, ncclUniqueId* id) {
+  ncclResult_t result = ncclSuccess;
+  for (int rank = 0; rank < ndev; rank++) {
+    comms[rank] = NULL;
+    if (result == ncclSuccess) result = ccl_comm_new(rank, ndev, devlist ? devlist[rank] : rank, true, &comms[rank]);
+  }
+  const struct ccl_error outcome = ccl_error_capture(result == ncclSuccess ? ncclGetUniqueId(id) : result);
+  for (int rank = 0; rank < ndev && outcome.result != ncclSuccess; rank++) {
+    ccl_comm_end(comms[rank], false);
+    comms[rank] = NULL;
+  }
+  return ccl_error_raise(&outcome);
 }
 
 ncclResult_t ncclCommInitAll(ncclComm_t* comms, int ndev, const int* devlist) {
@@ -101,12 +140,11 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int ndev, const int* devlist) {
   }
   CCL_TRY(ccl_settings_check());
   ncclUniqueId id;
-  CCL_TRY(ncclGetUniqueId(&id));
+  CCL_TRY(prepare_all(comms, ndev, devlist, &id));
 
   ncclGroupStart();
-  for (int rank = 0; rank < ndev; rank++) {
-    submit_init(&comms[rank], ndev, &id, rank, devlist ? devlist[rank] : rank, NULL, ncclSuccess);
-  }
+  for (int rank = 0; rank < ndev; rank++)
+    submit_init(comms[rank], &comms[rank], &id, &(struct ccl_error){ncclSuccess, ""});
   return ncclGroupEnd();
 }
 
@@ -121,7 +159,9 @@ static ncclResult_t split_into(ncclComm_t child, const struct ccl_call* call, nc
     child->bootstrap = bootstrap;
     child->rank = ccl_bootstrap_rank(bootstrap);
     child->nranks = ccl_bootstrap_size(bootstrap);
+    set_parent(child, parent);
     result = make_ready(child, call->name);
+    set_parent(child, NULL);
   }
   return ccl_bootstrap_agree(parent->bootstrap, call->name, result); /* All colours succeed, or none. */
 }

@@ -1,4 +1,4 @@
-/* The collective calls that give a communicator windows and devComms. */
+/* The collective calls that give a communicator windows and devComms, and the one that stands in for them. */
 #include "api/call.h"
 #include "comm/window.h"
 #include "devcomm/dev_comm.h"
@@ -43,4 +43,21 @@ ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements_t*
   const ncclResult_t checked =
       requirements && devComm ? ncclSuccess : ccl_fail_null(devComm ? "requirements" : "devComm");
   return ccl_submit_dev_comm(__func__, comm, checked, requirements, devComm);
+}
+
+static ncclResult_t run_failure(const struct ccl_call* call, ncclResult_t mine) {
+  return ccl_bootstrap_agree(call->comm->bootstrap, call->name, mine);
+}
+
+static ncclResult_t failure_of(ncclResult_t result, const char* reason) {
+  if (!reason) return ccl_fail_null("reason");
+  if (ccl_is_failure(result)) return ccl_fail(result, "%s", reason);
+  return ccl_fail(ncclInvalidArgument, "cclCommFailSetup needs a result that is an error, not %d", (int)result);
+}
+
+ncclResult_t cclCommFailSetup(ncclComm_t comm, ncclResult_t result, const char* reason) {
+  CCL_TRY(ccl_comm_acquire_ready(comm));
+  ccl_comm_release(comm);
+  struct ccl_call call = {.name = "a set-up call", .comm = comm, .run = run_failure};
+  return ccl_submit(&call, failure_of(result, reason));
 }

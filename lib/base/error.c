@@ -75,7 +75,7 @@ bool ccl_error_decode(const void* body, size_t length, struct ccl_error* error) 
   if (length != sizeof *error) return false;
   memcpy(error, body, length);
   error->text[sizeof error->text - 1] = '\0';
-  return (unsigned)error->result < ncclNumResults && error->result != ncclInProgress;
+  return error->result == ncclSuccess || ccl_is_failure(error->result);
 }
 
 ncclResult_t ccl_error_raise(const struct ccl_error* error) {

@@ -21,6 +21,10 @@ struct ccl_error {
   char text[508];
 };
 
+static inline bool ccl_is_failure(ncclResult_t result) {
+  return result != ncclSuccess && (unsigned)result < ncclNumResults && result != ncclInProgress;
+}
+
 /* Sets the calling thread's last error, and logs it as a warning. */
 void ccl_describe(const char* format, ...) CCL_PRINTF(1);
 

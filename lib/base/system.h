@@ -6,7 +6,8 @@
 
 #define CCL_CONTAINER(pointer, type, member) ((type*)((char*)(pointer)-offsetof(type, member)))
 
-static inline size_t ccl_round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+static inline size_t ccl_divide_up(size_t value, size_t step) { return (value + step - 1) / step; }
+static inline size_t ccl_round_up(size_t value, size_t step) { return ccl_divide_up(value, step) * step; }
 
 /* The monotonic clock. */
 int64_t ccl_now_ns(void);

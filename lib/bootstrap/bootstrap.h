@@ -18,10 +18,9 @@ struct ccl_bootstrap_owner {
   int timeout_ms;
   /* Raising it ends the calls under way. */
   const atomic_bool* aborting;
-  /* NULL, or called from the bootstrap's thread when a rank has aborted, died or fallen silent. `elsewhere` is
-   * the result that the other ranks get. */
+  /* NULL, or called from any thread at a stop. `elsewhere` is the result that the other ranks get. */
   void (*on_stop)(void* context, const struct ccl_error* cause, ncclResult_t elsewhere);
-  /* NULL, or called from that thread a few times a second. */
+  /* NULL, or called from the bootstrap's thread a few times a second. */
   void (*on_tick)(void* context);
   void* context;
 };
@@ -49,6 +48,14 @@ ncclResult_t ccl_bootstrap_gather_long(struct ccl_bootstrap* bootstrap, const ch
 
 /* From any thread: stops this rank with `cause`, and the others with its text and the result `elsewhere`. */
 void ccl_bootstrap_stop(struct ccl_bootstrap* bootstrap, const struct ccl_error* cause, ncclResult_t elsewhere);
+
+/* What a call gives after a stop for `cause`. */
+static inline struct ccl_error ccl_bootstrap_stopped(const struct ccl_error* cause) {
+  return ccl_error_make(cause->result, "the communicator is stopped: %s", cause->text);
+}
+
+/* The cause that the others hear if this rank aborts. */
+struct ccl_error ccl_bootstrap_aborted(const struct ccl_bootstrap* bootstrap);
 
 /* Tells the others at once what ccl_bootstrap_close would of an owner that is aborting. */
 void ccl_bootstrap_abort(struct ccl_bootstrap* bootstrap);

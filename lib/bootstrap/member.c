@@ -31,9 +31,10 @@ ncclResult_t ccl_member_new(int rank, int nranks, const struct ccl_bootstrap_own
   return ncclSuccess;
 }
 
-void ccl_member_send(struct ccl_bootstrap* member, enum ccl_message_type type, const void* body, size_t length) {
+void ccl_member_send(struct ccl_bootstrap* member, enum ccl_message_type type, uint32_t step, const void* body,
+                     size_t length) {
   pthread_mutex_lock(&member->send_lock);
-  if (member->fd >= 0) ccl_wire_send(member->fd, type, member->step, body, length);
+  if (member->fd >= 0) ccl_wire_send(member->fd, type, step, body, length);
   pthread_mutex_unlock(&member->send_lock);
 }
 
@@ -97,20 +98,14 @@ static void end_steps(struct ccl_bootstrap* member, const struct ccl_error* caus
 
 static void stop(struct ccl_bootstrap* member, const struct ccl_error* cause, ncclResult_t elsewhere) {
   if (member->owner.on_stop) member->owner.on_stop(member->owner.context, cause, elsewhere);
-  end_steps(member, cause);
-}
-
-/* For a message that belongs to no step, and so may come from any thread. */
-static void send_aside(struct ccl_bootstrap* member, enum ccl_message_type type, const void* body, size_t length) {
-  pthread_mutex_lock(&member->send_lock);
-  if (member->fd >= 0) ccl_wire_send(member->fd, type, 0, body, length);
-  pthread_mutex_unlock(&member->send_lock);
+  const struct ccl_error end = member->addresses ? ccl_bootstrap_stopped(cause) : *cause;
+  end_steps(member, &end);
 }
 
 void ccl_bootstrap_stop(struct ccl_bootstrap* member, const struct ccl_error* cause, ncclResult_t elsewhere) {
   const struct ccl_error news = ccl_error_make(elsewhere, "%s", cause->text);
   stop(member, cause, elsewhere);
-  send_aside(member, CCL_STOP, &news, sizeof news);
+  ccl_member_send(member, CCL_STOP, 0, &news, sizeof news);
 }
 
 /* The hub looks once a pulse, and a busy host makes it late. */
@@ -120,7 +115,7 @@ int64_t ccl_bootstrap_naming_ms(int timeout_ms) {
 
 bool ccl_bootstrap_has_left(struct ccl_bootstrap* member, int rank) {
   if (member->has_left[rank]) return true;
-  send_aside(member, CCL_LEFT, &(int32_t){rank}, sizeof(int32_t));
+  ccl_member_send(member, CCL_LEFT, 0, &(int32_t){rank}, sizeof(int32_t));
   return false;
 }
 
@@ -132,8 +127,12 @@ static bool note_left(struct ccl_bootstrap* member, const char* body, size_t len
   return exists;
 }
 
+struct ccl_error ccl_bootstrap_aborted(const struct ccl_bootstrap* member) {
+  return ccl_wire_abort(member->self.rank);
+}
+
 void ccl_bootstrap_abort(struct ccl_bootstrap* member) {
-  const struct ccl_error cause = ccl_wire_abort(member->self.rank);
+  const struct ccl_error cause = ccl_bootstrap_aborted(member);
   ccl_bootstrap_stop(member, &cause, ncclRemoteError);
 }
 
@@ -197,7 +196,7 @@ static bool await_message(struct ccl_bootstrap* member) {
   for (int64_t silent_ms = 0; silent_ms < ccl_silence_ms(member->self.timeout_ms);) {
     if (ccl_now_ms() >= member->next_pulse) {
       member->next_pulse = ccl_now_ms() + ccl_pulse_ms(member->self.timeout_ms);
-      send_aside(member, CCL_PULSE, NULL, 0);
+      ccl_member_send(member, CCL_PULSE, 0, NULL, 0);
     }
     if (member->owner.on_tick) member->owner.on_tick(member->owner.context);
     const int ready = poll(&(struct pollfd){.fd = member->fd, .events = POLLIN}, 1, CCL_TICK_MS);
@@ -261,7 +260,7 @@ static void* run_reader(void* argument) {
   const struct ccl_error cause = explain_end(member, host);
   const bool is_loss = host >= 0 && !is_leaving(member);
   /* A hub that wakes would otherwise take this rank for the one that was lost. */
-  if (is_loss && is_silent) send_aside(member, CCL_STOP, &cause, sizeof cause);
+  if (is_loss && is_silent) ccl_member_send(member, CCL_STOP, 0, &cause, sizeof cause);
   /* First, so that a caller who hears of the stop cannot say goodbye: the others would take that for a clean end. */
   adopt(member, -1);
   if (is_loss) stop(member, &cause, ncclRemoteError);
@@ -272,9 +271,10 @@ static void* run_reader(void* argument) {
   return NULL;
 }
 
-ncclResult_t ccl_member_connect(struct ccl_bootstrap* member, const union ccl_address* address) {
+ncclResult_t ccl_member_connect(struct ccl_bootstrap* member, const union ccl_address* address,
+                                const atomic_bool* cancel) {
   struct ccl_error answer;
-  const struct ccl_patience patience = {ccl_now_ms() + member->self.timeout_ms, member->owner.aborting};
+  const struct ccl_patience patience = {ccl_now_ms() + member->self.timeout_ms, cancel};
   int fd = dial(member, address, patience, &answer);
   if (fd < 0) {
     const bool turned_away = errno == ECONNREFUSED || errno == ECONNRESET;

@@ -55,7 +55,10 @@ struct ccl_bootstrap {
 ncclResult_t ccl_member_new(int rank, int nranks, const struct ccl_bootstrap_owner* owner,
                             struct ccl_bootstrap** member);
 
-/* Joins the hub at `address`, and starts reading. */
-ncclResult_t ccl_member_connect(struct ccl_bootstrap* member, const union ccl_address* address);
+/* Joins the hub at `address`, unless `cancel` is raised meanwhile, and starts reading. */
+ncclResult_t ccl_member_connect(struct ccl_bootstrap* member, const union ccl_address* address,
+                                const atomic_bool* cancel);
 
-void ccl_member_send(struct ccl_bootstrap* member, enum ccl_message_type type, const void* body, size_t length);
+/* From any thread. A message that belongs to no step has 0. */
+void ccl_member_send(struct ccl_bootstrap* member, enum ccl_message_type type, uint32_t step, const void* body,
+                     size_t length);

@@ -130,8 +130,8 @@ bool ccl_roster_admit(struct ccl_roster* roster, int fd, const struct ccl_hello*
 
   /* A member paces its pulses by its own timeout. */
   const int timeout_ms = hello->timeout_ms > roster->timeout_ms ? hello->timeout_ms : roster->timeout_ms;
-  roster->seats[hello->rank] =
-      (struct ccl_seat){.state = CCL_PRESENT, .fd = fd, .silence_ms = ccl_silence_ms(timeout_ms)};
+  roster->seats[hello->rank] = (struct ccl_seat){
+      .state = CCL_PRESENT, .fd = fd, .silence_ms = ccl_silence_ms(timeout_ms), .timeout_ms = hello->timeout_ms};
   if (roster->failure.result != ncclSuccess) {
     ccl_wire_send(fd, CCL_FAILED, roster->failed_step, &roster->failure, sizeof roster->failure);
   }
@@ -146,7 +146,6 @@ static void take_record(struct ccl_roster* roster, int rank, const struct ccl_re
     memcpy(roster->call, call, sizeof call);
     roster->record_bytes = bytes;
     roster->first_heard = rank;
-    roster->deadline = ccl_now_ms() + roster->timeout_ms;
   } else if (strcmp(call, roster->call) != 0 || bytes != roster->record_bytes) {
     fail_step(roster, ccl_error_make(ncclInvalidUsage,
                                      "rank %d called %s while rank %d called %s; make collective calls in the same "
@@ -156,6 +155,11 @@ static void take_record(struct ccl_roster* roster, int rank, const struct ccl_re
   }
   memcpy(roster->records + (size_t)rank * bytes, record->data, bytes);
   roster->seats[rank].heard = true;
+  const int64_t deadline = ccl_now_ms() + roster->seats[rank].timeout_ms;
+  if (deadline < roster->deadline) {
+    roster->deadline = deadline;
+    roster->waited_ms = roster->seats[rank].timeout_ms;
+  }
   if (++roster->heard == roster->nranks) {
     broadcast(roster, CCL_RECORDS, roster->records, (size_t)roster->nranks * bytes);
     close_step(roster);
@@ -232,7 +236,7 @@ static void time_step(struct ccl_roster* roster, int64_t now) {
   } else {
     fail_step(roster,
               ccl_error_make(ncclTimeout, "%s waited %d ms (CCL_TIMEOUT_MS) in vain for rank%s %s%s", roster->call,
-                             roster->timeout_ms, plural, absent, roster->failure.result == ncclSuccess ? "" : behind));
+                             roster->waited_ms, plural, absent, roster->failure.result == ncclSuccess ? "" : behind));
   }
 }
 

@@ -11,6 +11,8 @@ struct ccl_seat {
   /* For how long it has said nothing, in whole beats, and for how long it may. */
   int64_t silent_ms;
   int silence_ms;
+  /* How long it waits in a step. */
+  int timeout_ms;
 };
 
 struct ccl_roster {
@@ -30,7 +32,9 @@ struct ccl_roster {
   char call[CCL_CALL_NAME_BYTES];
   size_t record_bytes;
   char* records;
+  /* When the first of those who wait loses patience, and after how long. */
   int64_t deadline;
+  int waited_ms;
 
   /* Members that come later are told these too. */
   struct ccl_error failure;

@@ -73,13 +73,13 @@ ncclResult_t ccl_bootstrap_gather(struct ccl_bootstrap* bootstrap, const char* c
   if (mine != ncclSuccess && !bootstrap->foresaw) {
     const struct ccl_error error =
         ccl_error_make(mine, "%s failed on rank %d: %s", call, bootstrap->self.rank, ccl_error_capture(mine).text);
-    ccl_member_send(bootstrap, CCL_FAILED, &error, sizeof error);
+    ccl_member_send(bootstrap, CCL_FAILED, bootstrap->step, &error, sizeof error);
     ccl_error_raise(&error);
   } else if (mine == ncclSuccess && (result = ccl_bootstrap_foresee(bootstrap)) == ncclSuccess) {
     struct ccl_record message = {0};
     snprintf(message.call, sizeof message.call, "%s", call);
     if (bytes > 0) memcpy(message.data, record, bytes);
-    ccl_member_send(bootstrap, CCL_RECORD, &message, sizeof message.call + bytes);
+    ccl_member_send(bootstrap, CCL_RECORD, bootstrap->step, &message, sizeof message.call + bytes);
     result = await_verdict(bootstrap, call, bytes, all);
   }
   bootstrap->foresaw = false;
@@ -164,7 +164,8 @@ ncclResult_t ccl_bootstrap_split(struct ccl_bootstrap* parent, const char* call,
     result = ccl_bootstrap_agree(parent, call, result);
   }
   if (result == ncclSuccess) {
-    result = ccl_bootstrap_agree(parent, call, child ? ccl_member_connect(child, &child->addresses[0]) : result);
+    if (child) result = ccl_member_connect(child, &child->addresses[0], parent->owner.aborting);
+    result = ccl_bootstrap_agree(parent, call, result);
   }
   free(all);
   if (result == ncclSuccess) {

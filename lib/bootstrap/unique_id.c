@@ -73,7 +73,7 @@ ncclResult_t ccl_bootstrap_meet(const ncclUniqueId* id, int rank, int nranks, co
   struct ccl_bootstrap* member;
   CCL_TRY(ccl_member_new(rank, nranks, &guest, &member));
   member->self.secret = invitation.secret;
-  const ncclResult_t result = ccl_member_connect(member, &invitation.address);
+  const ncclResult_t result = ccl_member_connect(member, &invitation.address, owner->aborting);
   if (result == ncclSuccess) {
     *meeting = member;
   } else {

@@ -1,8 +1,6 @@
 #include "bootstrap/wire.h"
 
 #include <errno.h>
-#include <string.h>
-
 #include "base/system.h"
 
 void ccl_wire_send(int fd, enum ccl_message_type type, uint32_t step, const void* body, size_t length) {

@@ -1,5 +1,4 @@
-/* The host's collectives, sends and receives: what a communicator keeps for them, and the way from a call to a kernel.
- */
+/* The host's data calls: what a communicator keeps for them, and the way from a call to a kernel. */
 #pragma once
 
 #include "collectives/fused_kernels.h"
@@ -60,6 +59,14 @@ static inline bool ccl_is_transfer(const struct ccl_request* request) {
   return !request->fused && request->work.kind >= cclSendKind;
 }
 
+/* Under the lock: returns whether a launch of `blocks` may start early, and says whether it lets the next one. */
+static inline bool ccl_plan_overlap(struct ccl_collectives* collectives, int blocks, bool* admits_next) {
+  *admits_next = blocks <= collectives->early_blocks;
+  const bool overlaps = collectives->early_blocks > 0 && (*admits_next || !collectives->admitted_next);
+  collectives->admitted_next = *admits_next;
+  return overlaps;
+}
+
 /* setup.c */
 
 /* Collective, with the communicator's device current. */
@@ -81,15 +88,17 @@ ncclResult_t ccl_request_check(struct ccl_request* request);
 /* ops.c */
 ncclResult_t ccl_op_resolve(struct ccl_collectives* collectives, struct ccl_work* work);
 
-/* enqueue.c */
+/* plain.c */
 const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin);
 enum ccl_algorithm ccl_choose_algorithm(const cclWorkspaceHandle_t* workspace, cclKind_t kind, size_t bytes);
-/* Under the lock: returns whether a launch of `blocks` may start early, and says whether it lets the next one. */
-bool ccl_plan_overlap(struct ccl_collectives* collectives, int blocks, bool* admits_next);
-ncclResult_t ccl_enqueue_collective(const struct ccl_request* request);
+/* Under the lock. */
+ncclResult_t ccl_plain_launch(struct ccl_collectives* collectives, const struct ccl_request* request);
 
-/* For a layer of cclMoeCreate, whose `config` has not been checked. */
+/* moe.c: for a layer of cclMoeCreate, whose `config` has not been checked. */
 int ccl_moe_blocks(const struct ccl_collectives* collectives, const cclMoeConfig_t* config);
+
+/* enqueue.c */
+ncclResult_t ccl_enqueue_collective(const struct ccl_request* request);
 /* ccl_order_leave, which stops the communicator if it fails after a launch. */
 ncclResult_t ccl_end_launch(ncclComm_t comm, ncclResult_t launched);
 

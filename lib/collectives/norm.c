@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/names.h"
+#include "base/system.h"
 #include "collectives/collectives.h"
 
 enum {
@@ -51,7 +52,8 @@ static ncclResult_t check(struct ccl_request* request) {
   return ncclSuccess;
 }
 
-static size_t parts(size_t whole, size_t each) { return whole == 0 ? 1 : (whole - 1) / each + 1; }
+/* A call with no tokens still takes a block, to meet its peers. */
+static size_t parts(size_t whole, size_t each) { return whole == 0 ? 1 : ccl_divide_up(whole, each); }
 
 /* Sets the share and the algorithm, from nothing but what all ranks know alike. */
 static enum ccl_norm_way plan(const struct ccl_collectives* collectives, struct ccl_norm_work* work) {

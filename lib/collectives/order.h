@@ -23,7 +23,8 @@ struct ccl_order {
   bool is_listed;
   LIST_ENTRY(ccl_order) link;
 
-  /* Of the latest call. The stream is only ever compared: it may be gone. `capture` is 0 outside one. */
+  /* Of the latest call. After ccl_order_leave the stream may be gone, and is only compared. `capture` is 0 outside one.
+   */
   hipStream_t stream;
   unsigned long long capture;
   bool is_launching;

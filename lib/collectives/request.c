@@ -34,11 +34,12 @@ static ncclResult_t check_arrays(ncclComm_t comm, struct ccl_work* work) {
 }
 
 static ncclResult_t check_state(ncclComm_t comm) {
-  if (comm->finalized) return ccl_fail(ncclInvalidUsage, "the communicator has been through ncclCommFinalize");
+  CCL_TRY(ccl_comm_check_open(comm));
   CCL_TRY(ccl_error_raise(&comm->collectives->obstacle));
   ccl_comm_heed_kernels(comm);
   if (!comm->stopped) return ncclSuccess;
-  return ccl_fail(comm->stop_cause.result, "the communicator is stopped: %s", comm->stop_cause.text);
+  const struct ccl_error stopped = ccl_bootstrap_stopped(&comm->stop_cause);
+  return ccl_error_raise(&stopped);
 }
 
 static ncclResult_t check_work(struct ccl_request* request) {

@@ -105,10 +105,20 @@ ncclResult_t ccl_comm_withdraw(ncclComm_t comm, bool abort) {
       comm->aborting = true;
       ccl_comm_stop(comm, &cause, ncclRemoteError);
     }
-    while (comm->users > 0) pthread_cond_wait(&released, &registry_lock);
   }
   pthread_mutex_unlock(&registry_lock);
   return result;
+}
+
+void ccl_comm_await_users(ncclComm_t comm) {
+  pthread_mutex_lock(&registry_lock);
+  while (comm->users > 0) pthread_cond_wait(&released, &registry_lock);
+  pthread_mutex_unlock(&registry_lock);
+}
+
+ncclResult_t ccl_comm_check_open(ncclComm_t comm) {
+  return comm->finalized ? ccl_fail(ncclInvalidUsage, "the communicator has been through ncclCommFinalize")
+                         : ncclSuccess;
 }
 
 void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause, ncclResult_t elsewhere) {
@@ -118,7 +128,7 @@ void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause, ncclResult_t 
   if (first) {
     comm->stop_cause = *cause;
     if (!comm->aborting) comm->stop_news = ccl_error_make(elsewhere, "%s", cause->text);
-    comm->async_error = ccl_error_make(cause->result, "the communicator is stopped: %s", cause->text);
+    comm->async_error = ccl_bootstrap_stopped(cause);
     comm->async_error_is_result = false;
   }
   comm->stopped = true;

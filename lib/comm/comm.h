@@ -64,7 +64,7 @@ struct ncclComm {
   _Atomic(struct ccl_proxy*) proxy;
   struct ccl_directory directory;
 
-  /* Guards the next four, and is held only for moments. Collective calls take turns by number. */
+  /* Guards this paragraph and the writes of a stop, for moments only. Collective calls take turns by number. */
   pthread_mutex_t status_lock;
   pthread_cond_t turn_over;
   uint64_t turns_issued;
@@ -72,6 +72,8 @@ struct ncclComm {
   struct ccl_error async_error;
   /* Whether the async error is only the result of a non-blocking call, which the next one replaces. */
   bool async_error_is_result;
+  /* While a split makes this communicator ready: the one that it comes from. */
+  ncclComm_t parent;
 
   /* Guards the rest. */
   pthread_mutex_t lock;
@@ -85,7 +87,7 @@ struct ncclComm {
 /* A registered communicator that is not yet ready. */
 ncclResult_t ccl_comm_new(int rank, int nranks, int device, bool blocking, ncclComm_t* comm);
 
-/* Frees what ccl_comm_new made, after ccl_comm_withdraw. */
+/* Frees what ccl_comm_new made, after ccl_comm_await_users. */
 void ccl_comm_delete(ncclComm_t comm);
 
 /* Checks a user's handle, without dereferencing a bad one. It then stays valid until ccl_comm_release. */
@@ -99,8 +101,14 @@ ncclResult_t ccl_comm_acquire_owner(ncclWindow_t window, ncclComm_t* comm);
 
 void ccl_comm_release(ncclComm_t comm);
 
-/* Makes the handle invalid, stops the communicator if `abort`, and waits for the calls that are using it. */
+/* Makes the handle invalid, and stops this rank if `abort`. */
 ncclResult_t ccl_comm_withdraw(ncclComm_t comm, bool abort);
+
+/* After that: waits for the calls that are using it. */
+void ccl_comm_await_users(ncclComm_t comm);
+
+/* Refuses a communicator that has been finalized. */
+ncclResult_t ccl_comm_check_open(ncclComm_t comm);
 
 /* Ends every device wait, for good, and sets the async error. It waits for nothing. Peers get `elsewhere`. */
 void ccl_comm_stop(ncclComm_t comm, const struct ccl_error* cause, ncclResult_t elsewhere);

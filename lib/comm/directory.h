@@ -1,4 +1,4 @@
-/* This rank's part of each window. It has its own lock, so that proxy and data calls never wait for a set-up call. */
+/* This rank's part of each window. It has its own lock, so that to find one never waits for a set-up call. */
 #pragma once
 
 #include <ccl_host/window.h>

@@ -58,9 +58,8 @@ static struct ccl_error explain_mismatch(int rank, const struct call* mine, int 
 }
 
 static struct ccl_error explain_complaint(int rank, const struct cclStopSlot* slot) {
-  const bool is_failure = slot->result > ncclSuccess && slot->result < ncclNumResults && slot->result != ncclInProgress;
-  struct ccl_error error =
-      ccl_error_make(is_failure ? (ncclResult_t)slot->result : ncclInvalidUsage, "on rank %d, ", rank);
+  struct ccl_error error = ccl_error_make(ccl_is_failure(slot->result) ? (ncclResult_t)slot->result : ncclInvalidUsage,
+                                          "on rank %d, ", rank);
   _Static_assert(
       sizeof "on rank 4095, " + CCL_COMPLAINT_BYTES + CCL_COMPLAINT_NUMBERS * sizeof "-9223372036854775808" <=
           sizeof error.text,

@@ -1,9 +1,9 @@
 #include "comm/resources.h"
 
 #include "base/device.h"
+#include "base/platform.h"
 #include "base/system.h"
 #include "comm/window.h"
-#include "memory/platform.h"
 
 static ncclResult_t measure_clock(int device, struct cclCommState* state) {
 #ifdef CCL_WALL_CLOCK_ATTRIBUTE

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/platform.h"
 #include "base/settings.h"
 #include "base/system.h"
-#include "memory/platform.h"
 
 /* Devices are told apart by bus id: two processes may each see a different one as number 0. */
 struct place {

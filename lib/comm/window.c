@@ -116,6 +116,11 @@ static ncclResult_t join(ncclComm_t comm, const char* call, const struct ccl_par
   ccl_release_retired(comm->sharers);
 
   ncclResult_t result = map_team(comm, parties + window->record.lsaFirst, socket, window);
+  if (result != ncclSuccess) {
+    /* A rank that has aborted or failed takes its memory along, and that is then the cause. */
+    const ncclResult_t foreseen = ccl_bootstrap_foresee(comm->bootstrap);
+    if (foreseen != ncclSuccess) result = foreseen;
+  }
   pthread_mutex_lock(&comm->lock);
   if (result == ncclSuccess) result = publish(comm, window);
   pthread_mutex_unlock(&comm->lock);

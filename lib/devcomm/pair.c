@@ -2,11 +2,12 @@
 #include <ccl_host/pair.h>
 
 #include "base/error.h"
+#include "devcomm/plan.h"
 
 ncclResult_t cclPairCreateRequirement(ncclTeam_t team, int count, cclPairHandle_t* handle,
                                       ncclDevResourceRequirements_t* node) {
   if (!handle || !node) return ccl_fail_null(handle ? "node" : "handle");
-  if (count < 0) return ccl_fail(ncclInvalidArgument, "count is %d, but must not be negative", count);
+  CCL_TRY(ccl_plan_check_count("count", count));
   if (team.nRanks < 1 || team.nRanks > CCL_MAX_LSA_RANKS) {
     return ccl_fail(ncclInvalidArgument, "the team has %d ranks, but pairs need a team of 1 to %d", team.nRanks,
                     CCL_MAX_LSA_RANKS);

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "base/device.h"
+#include "base/platform.h"
 #include "base/system.h"
-#include "memory/platform.h"
 
 /*
  * A kernel cannot wake a thread, so the proxy has to look. It spins for a while after any work, and then naps for a

@@ -8,8 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/platform.h"
 #include "base/system.h"
-#include "memory/platform.h"
 
 struct parcel {
   uint64_t token;

@@ -24,7 +24,7 @@ struct ccl_exchange {
   int self;
   int socket;
   int timeout_ms;
-  /* Asked while nothing moves. A failure ends the exchange. */
+  /* Asked on every turn. A failure ends the exchange. */
   ncclResult_t (*keep_waiting)(void* context);
   void* context;
 };

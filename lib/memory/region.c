@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/device.h"
+#include "base/platform.h"
 #include "base/settings.h"
 #include "base/system.h"
-#include "memory/platform.h"
 
 /* The GPUs' page. Whole pages keep a neighbour's bytes out of what peers map. */
 #define PAGE_BYTES ((size_t)2 << 20)

@@ -16,7 +16,7 @@ from ._collectives import Collectives
 from ._group import refuse_in_group, state
 from ._operands import Operand, dtype_named, integer
 from ._resources import Array, DevComm, Moe, Resource, Window
-from .errors import ArgumentError, ClosedError, Error, UsageError
+from .errors import ArgumentError, ClosedError, Error, UsageError, result_of
 
 C = TypeVar("C", bound="BaseCommunicator[Any]")
 
@@ -77,7 +77,7 @@ class BaseCommunicator(Collectives[Array]):
 
     def split(self: C, color: int | None, key: int = 0) -> C | None:
         """Collective. One communicator for each `color`, ordered by `key` and then by rank. None gives None."""
-        with self._setting_up(lambda: _native.split(self.handle, -2, 0)):
+        with self._setting_up():
             choice = -1 if color is None else integer("color", color, 0), integer("key", key)
         if not (handle := _native.split(self.handle, *choice)):
             return None
@@ -87,7 +87,7 @@ class BaseCommunicator(Collectives[Array]):
 
     def symmetric(self, shape: int | Sequence[int], dtype: Any) -> Window[Array]:
         """Collective. A window over a new array on each rank, which is not cleared."""
-        with self._setting_up(self._refuse_window):
+        with self._setting_up():
             axes = tuple(integer("shape", n, 1, 2**48) for n in (shape if isinstance(shape, Sequence) else [shape]))
             element = dtype_named(dtype)
             if (size := math.prod(axes) * element.size) > 2**56:
@@ -101,16 +101,13 @@ class BaseCommunicator(Collectives[Array]):
 
         If the memory is not from ccl, keep the window open until the other ranks have finished with it.
         """
-        with self._setting_up(self._refuse_window):
+        with self._setting_up():
             operand = self._operand("array", array, True)
         return self._window(array, operand)
 
     def _window(self, array: Array, operand: Operand) -> Window[Array]:
         handle = _native.register_window(self.handle, operand.address, operand.elements * operand.dtype.size)
         return Window(self, handle, array, operand, self._view)
-
-    def _refuse_window(self) -> None:
-        _native.register_window(self.handle, 0, 0)
 
     def dev_comm(
         self,
@@ -136,7 +133,7 @@ class BaseCommunicator(Collectives[Array]):
             "workspace_blocks": workspace_blocks,
             "row_floats": row_floats,
         }
-        with self._setting_up(lambda: _native.create_dev_comm(self.handle, 0, 0)):
+        with self._setting_up():
             counts = [integer(name, count, 0) for name, count in wanted.items()]
             if row_floats and not workspace_blocks:
                 raise ArgumentError("`row_floats` needs `workspace_blocks`")
@@ -155,20 +152,20 @@ class BaseCommunicator(Collectives[Array]):
     ) -> Moe[Array]:
         """Collective. `experts` are dealt out in equal runs. Each has room for `capacity` rows; 0 is room for all."""
         wanted = {"experts": experts, "top_k": top_k, "hidden": hidden, "max_tokens": max_tokens, "capacity": capacity}
-        with self._setting_up(lambda: _native.create_moe(self.handle, 0, 0)):
+        with self._setting_up():
             config, element = [integer(name, value) for name, value in wanted.items()], dtype_named(dtype)
         native = _native.Moe(self.handle, *config, element.nccl, bool(fp8))
         return Moe(self, native, experts, top_k, hidden, max_tokens, element, bool(fp8))
 
     @contextlib.contextmanager
-    def _setting_up(self, fail_together: Callable[[], object]) -> Iterator[None]:
-        """Goes around a collective call's preparations. If they fail, a call that must fail tells the other ranks."""
+    def _setting_up(self) -> Iterator[None]:
+        """Goes around a collective call's preparations. If they fail, the other ranks learn why."""
         refuse_in_group("make a set-up call")
         try:
             yield
-        except Exception:
+        except Exception as error:
             with contextlib.suppress(Error):
-                fail_together()
+                _native.fail_setup(self.handle, result_of(error), str(error).encode(errors="replace"))
             raise
 
     @property

@@ -34,3 +34,8 @@ def from_result(result: int, message: bytes) -> Error:
     if kind is ArgumentError and b"the communicator is stopped" in message:  # Only a kernel could find it out.
         kind = UsageError
     return kind(message.decode(errors="replace"))
+
+
+def result_of(error: Exception) -> int:
+    """The `ncclResult_t` by which other ranks learn of an exception."""
+    return 4 if isinstance(error, TypeError | ValueError) else 2

@@ -43,6 +43,12 @@ Address split(Address parent, int color, int key) {
   return reinterpret_cast<Address>(comm);
 }
 
+void fail_setup(Address comm, int result, const nb::bytes& reason) {
+  const char* text = reason.c_str();
+  const WithoutGil unlocked;
+  check(cclCommFailSetup(comm_at(comm), static_cast<ncclResult_t>(result), text));
+}
+
 std::tuple<int, int, int, int, int> describe(Address address) {
   int device = 0;
   check(ncclCommCuDevice(comm_at(address), &device));
@@ -96,8 +102,8 @@ struct DevComm {
         if (row_floats != 0) check(cclWorkspaceReserveRows(row_floats, &workspace, &node));
         wanted.resourceRequirementsList = &node;
       }
-    } catch (const Failure&) {
-      ncclDevCommCreate(comm, nullptr, nullptr);  // So that the other ranks fail too, and do not wait.
+    } catch (const Failure& failure) {
+      cclCommFailSetup(comm, failure.result, failure.what());
       throw;
     }
     if ((barriers | gin_barriers | gin_signals | gin_counters) != 0 || workspace.usesGin) {
@@ -134,6 +140,7 @@ void bind_setup(nb::module_& module) {
   module.def("unique_id", unique_id);
   module.def("init_rank", init_rank);
   module.def("split", split);
+  module.def("fail_setup", fail_setup);
   module.def("describe", describe);
   module.def("raise_async_error", raise_async_error);
   module.def("destroy", plainly(ncclCommDestroy));
@@ -150,14 +157,12 @@ void bind_setup(nb::module_& module) {
       .def_prop_ro("workspace", [](const DevComm& self) {
         return self.workspace.count > 0 ? reinterpret_cast<Address>(&self.workspace) : 0;
       });
-  module.def("create_dev_comm", plainly(ncclDevCommCreate));
   module.def("destroy_dev_comm", plainly(ncclDevCommDestroy));
 
   nb::class_<Moe>(module, "Moe")
       .def(nb::init<Address, int, int, int, int, int, int, bool>())
       .def_prop_ro("address", [](const Moe& self) { return reinterpret_cast<Address>(&self.moe); })
       .def_prop_ro("capacity", [](const Moe& self) { return self.moe.handle.config.capacity; });
-  module.def("create_moe", plainly(cclMoeCreate));
   module.def("destroy_moe", plainly(cclMoeDestroy));
 }
 

@@ -31,3 +31,13 @@ TEST_CASE("collective: through GIN, the world and the rails get the same bits as
     }
   });
 }
+
+TEST_CASE("collective: teams of one shape all take GIN if some straddle two LSA teams", "[collective]") {
+  test::for_each_layout({{6, 3}}, [](test::layout shape) {
+    const form how = timed_gin_floats();
+    ranks world(shape);
+    world.use_workspace(kTiny, [](ncclComm_t comm) { return ncclTeamInnerFactor(ncclTeamWorld(comm), 2); });
+    for (const cclWorkspaceHandle& workspace : world.workspaces) REQUIRE(workspace.usesGin);
+    world.check(how, {{cclAllReduceKind, algorithm::automatic, 211}});
+  });
+}

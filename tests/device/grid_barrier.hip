@@ -274,7 +274,7 @@ TEST_CASE("grid barrier: bad arguments are refused, with the reason") {
     require_refusal(cclGridBarrierCreateRequirement(comm, team, count, &handle, &node), ncclInvalidArgument, words);
   };
   refuses({2, 1, 1}, -1, "count is -1");
-  refuses({2, 0, 1}, 1, "rank 1 of 2 cannot be member 0 of a team of 2 ranks");
+  refuses({2, 0, 1}, 1, "in which rank 1 is member 0, does not fit into a communicator of 2");
   refuses({2, 1, 2}, 1, "a stride of 2");
   refuses({2, 1, 0}, 1, "a stride of 0");
   refuses({0, 0, 1}, 1, "a team of 0 ranks");

@@ -9,7 +9,18 @@ Cycle = namedtuple("Cycle", "number struck step error peer_error")
 
 
 @pytest.fixture
-def cycles(request, run, build_dir):
+def faults(run, build_dir):
+    def run_faults(*words, env):
+        output = run(build_dir / "tests/programs/faults", *words, env=env, timeout=600, check=True).stdout
+        if output.startswith("skipped: "):
+            pytest.skip(output.removeprefix("skipped: "))
+        return output.splitlines()
+
+    return run_faults
+
+
+@pytest.fixture
+def cycles(request, faults):
     def run_cycles(mode, victim, team_size):
         if team_size == 1:
             request.getfixturevalue("ucx")
@@ -18,10 +29,7 @@ def cycles(request, run, build_dir):
             "NCCL_LSA_TEAM_SIZE": team_size,
             "CCL_TIMEOUT_MS": 60000 if mode in ("runtime", "disturbed") else 2000,
         }
-        output = run(build_dir / "tests/programs/faults", mode, victim, env=settings, timeout=600, check=True).stdout
-        if output.startswith("skipped: "):
-            pytest.skip(output.removeprefix("skipped: "))
-        return [Cycle(*line.split(" | ")) for line in output.splitlines()]
+        return [Cycle(*line.split(" | ")) for line in faults(mode, victim, env=settings)]
 
     return run_cycles
 
@@ -52,3 +60,8 @@ def test_whichever_call_fails_no_rank_hangs_or_leaks(cycles, mode, victim, team_
 @pytest.mark.parametrize(("victim", "team_size"), [(0, 2), (1, 1)])
 def test_slow_partial_and_interrupted_system_calls_are_no_failure(cycles, victim, team_size):
     assert {cycle.step for cycle in cycles("disturbed", victim, team_size)} == {""}
+
+
+def test_init_all_gives_a_communicator_or_an_error(faults):
+    lines = faults("alone", env={"CCL_TIMEOUT_MS": 2000})
+    assert (lines[0], lines[-1]) == ("refused", "made")

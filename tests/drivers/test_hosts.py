@@ -175,7 +175,7 @@ def test_puts_over_tcp_to_ranks_that_have_left_disturb_nobody(start, tmp_path):
 def test_a_rank_that_cannot_be_reached_fails_the_set_up(start):
     job = start(["examples/ring"], [[], []], NCCL_LSA_TEAM_SIZE=1, UCX_TLS="self")
     assert [process.wait(timeout=60) for process in job.processes] == [1, 1]
-    cause = "rank 1 is lost: rank 0's GIN connection to it has failed"
+    cause = "the communicator is stopped: rank 1 is lost: rank 0's GIN connection to it has failed"
     assert job.logs[0].read_text().startswith(cause)
     # Rank 0 exits on its error, and that may overtake the cause.
     assert job.logs[1].read_text().startswith((cause, "rank 0 is lost: its process ended"))

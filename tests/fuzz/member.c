@@ -90,7 +90,7 @@ void fuzz_run(struct input input) {
     CHECK(member->addresses);
     for (int i = 0; i < nranks; i++) member->addresses[i] = address;
   }
-  if (ccl_member_connect(member, &address) == ncclSuccess) {
+  if (ccl_member_connect(member, &address, member->owner.aborting) == ncclSuccess) {
     struct ccl_bootstrap* child = NULL;
     outcome.has_split = at_meeting && ccl_bootstrap_split(member, "a split", 0, 0, 0, &owner, &child) == ncclSuccess;
     CHECK(outcome.has_split == (child != NULL));

@@ -136,3 +136,19 @@ TEST("a failure's description is cut to its buffer") {
     EXPECT(strlen(text) == size - 1 && strncmp(text, whole, size - 1) == 0 && text[size] == '#');
   }
 }
+
+static void fail_by_choice(struct rank* self) {
+  const ncclDevCommRequirements_t requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+  ncclDevComm_t dev_comm;
+  ncclComm_t child;
+  const bool fails = self->rank == 1;
+  EXPECT_ERROR(fails ? cclCommFailSetup(self->comm, ncclSystemError, "100% of the disk is full")
+                     : ncclDevCommCreate(self->comm, &requirements, &dev_comm),
+               ncclSystemError, "failed on rank 1: 100% of the disk is full");
+  EXPECT_ERROR(fails ? cclCommFailSetup(self->comm, ncclSuccess, "") : ncclCommSplit(self->comm, 0, 0, &child, NULL),
+               ncclInvalidArgument, "needs a result that is an error, not 0");
+  EXPECT_ERROR(cclCommFailSetup(self->comm, ncclSystemError, NULL), ncclInvalidArgument, "`reason` is NULL");
+  expect_usable(self->comm);
+}
+
+TEST("a rank can fail the others' set-up call with a reason of its own") { run_ranks(3, fail_by_choice, NULL); }

@@ -189,3 +189,44 @@ TEST("ranks on devices 1 and 2 leave device 0, and the caller's choice, alone") 
   EXPECT(EXPECT_HIP(hipGetDevice(&current)) && current == 0);
   EXPECT(!touched_device_0());
 }
+
+TEST("a window cannot be deregistered under a group's data calls") {
+  ncclComm_t comm;
+  void* memory;
+  ncclWindow_t window;
+  init_all(&comm, 1);
+  NEED(EXPECT_HIP(hipSetDevice(0)) && EXPECT_OK(ncclMemAlloc(&memory, 4096)));
+  NEED(EXPECT_OK(ncclCommWindowRegister(comm, memory, 4096, &window, 0)));
+  ncclGroupStart();
+  EXPECT_OK(ncclAllReduce(memory, memory, 1024, ncclInt, ncclSum, comm, NULL));
+  EXPECT_ERROR(ncclCommWindowDeregister(comm, window), ncclInvalidUsage, "after ncclGroupEnd");
+  EXPECT_OK(ncclGroupEnd());
+  ncclGroupStart();
+  EXPECT_OK(ncclCommWindowDeregister(comm, window));
+  EXPECT_OK(ncclGroupEnd());
+  EXPECT_OK(ncclCommDestroy(comm));
+  EXPECT_OK(ncclMemFree(memory));
+}
+
+TEST("a rank with a shorter CCL_TIMEOUT_MS than rank 0's names the absent rank, and stays in step") {
+  ncclComm_t comms[3];
+  ncclUniqueId id;
+  NEED(EXPECT_HIP(hipSetDevice(0)) && EXPECT_HIP(hipFree(NULL)) && EXPECT_OK(ncclGetUniqueId(&id)));
+  ncclGroupStart();
+  for (int rank = 0; rank < 3; rank++) {
+    if (rank == 1) setenv("CCL_TIMEOUT_MS", "3000", 1);
+    EXPECT_OK(ncclCommInitRank(&comms[rank], 3, id, rank));
+    unsetenv("CCL_TIMEOUT_MS");
+  }
+  NEED(EXPECT_OK(ncclGroupEnd()));
+  const ncclDevCommRequirements_t requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+  ncclDevComm_t dev_comms[3];
+  for (int turn = 0; turn < 3; turn++) {
+    EXPECT_ERROR(ncclDevCommCreate(comms[(1 + turn) % 3], &requirements, dev_comms), ncclTimeout,
+                 "waited 3000 ms (CCL_TIMEOUT_MS) in vain for ranks 0, 2");
+  }
+  ncclGroupStart();
+  for (int rank = 0; rank < 3; rank++) ncclDevCommCreate(comms[rank], &requirements, &dev_comms[rank]);
+  EXPECT_OK(ncclGroupEnd());
+  for (int rank = 0; rank < 3; rank++) EXPECT_OK(ncclCommDestroy(comms[rank]));
+}

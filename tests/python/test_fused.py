@@ -97,6 +97,8 @@ def test_an_expert_out_of_range_raises_the_kernel_s_message(alone):
     moe = alone.moe(experts=2, top_k=1, hidden=16, max_tokens=1, dtype="float32")
     with pytest.raises(devccl.UsageError, match="found expert 7 in slot 0 of token 0"):
         moe.dispatch(np.ones((1, 16), np.float32), np.full((1, 1), 7, np.int32), halves="send")
+    with pytest.raises(devccl.UsageError, match=r"stopped: .* found expert 7"):
+        alone.symmetric(4, "int8")
 
 
 @pytest.mark.usefixtures("on_cpu")

@@ -146,7 +146,7 @@ if comm.rank == 0:
 )
 def test_one_rank_s_bad_argument_fails_a_set_up_call_on_all(ranks, good, bad, words):
     def body(comm):
-        with pytest.raises((TypeError, devccl.Error), match=words if comm.rank == 1 else "failed on rank 1"):
+        with pytest.raises((TypeError, devccl.Error), match=words if comm.rank == 1 else f"on rank 1: .*{words}"):
             (bad if comm.rank == 1 else good)(comm)
         good(comm)
 

@@ -2,6 +2,7 @@
  * Two processes go through whole life cycles, while calls of the library fail on one of them:
  *   faults allocations|runtime|system VICTIM    fails the first such call, then in the next cycle the second, and so on
  *   faults disturbed VICTIM                     makes its system calls slow, partial and interrupted
+ *   faults alone                                fails each allocation of one process's ncclCommInitAll
  * It prints a line for each cycle, and exits with 1 if a rank hangs, leaks, gets wrong data or is not told of a
  * failure.
  */
@@ -195,6 +196,20 @@ static bool run_cycle(enum sort sort, int number, int victim, hipStream_t stream
   return struck || peer_was_struck;
 }
 
+/* With one rank, nobody is left to report what the call itself has dropped. */
+static void init_all_alone(void) {
+  for (bool is_struck = true; is_struck;) {
+    ncclComm_t comm = NULL;
+    alarm(PATIENCE_SECONDS);
+    inject(0, ++cycle);
+    const ncclResult_t result = ncclCommInitAll(&comm, 1, NULL);
+    is_struck = inject(0, 0) != NULL;
+    require((result == ncclSuccess) == (comm != NULL), "the result and the handle disagree", ncclGetLastError(NULL));
+    puts(comm ? "made" : "refused");
+    ncclCommDestroy(comm);
+  }
+}
+
 static int find_library(struct dl_phdr_info* object, size_t size, void* unused) {
   (void)size, (void)unused;
   if (!strstr(object->dlpi_name, "libccl_host")) return 0;
@@ -208,13 +223,17 @@ static int find_library(struct dl_phdr_info* object, size_t size, void* unused) 
 
 int main(int argc, char** argv) {
   static const char* const modes[] = {"allocations", "runtime", "system", "disturbed"};
+  dl_iterate_phdr(find_library, NULL);
+  if (argc == 2 && strcmp(argv[1], "alone") == 0) {
+    init_all_alone();
+    return 0;
+  }
   enum sort sort = 0;
   while (argc == 3 && sort <= SORTS && strcmp(argv[1], modes[sort]) != 0) sort++;
   int links[2];
   if (argc != 3 || sort > SORTS || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, links) != 0) return 2;
   const int victim = argv[2][0] == '1';
   setvbuf(stdout, NULL, _IOLBF, 0);
-  dl_iterate_phdr(find_library, NULL);
   rank = fork() == 0;
   link_to_peer = links[rank];
   close(links[1 - rank]);
