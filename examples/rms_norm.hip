@@ -1,4 +1,5 @@
 // The end of a tensor-parallel layer in three ways, from three launches to one. docs/tutorial.md walks through it.
+// The ranks are one LSA team.
 //
 //   $ rms_norm [ranks]
 //   4 ranks: all three ways agree
@@ -51,7 +52,7 @@ void in_two_launches(Rank& self, Partial partial, float* sums, Norm norm, float*
 cclWorkspaceHandle make_workspace(Rank& self) {
   cclWorkspaceHandle workspace;
   ncclDevResourceRequirements node;
-  check(cclWorkspaceCreateRequirement(self.comm, ncclTeamLsa(self.comm), kBlocks, 0, &workspace, &node));
+  check(cclWorkspaceCreateRequirement(self.comm, ncclTeamWorld(self.comm), kBlocks, 0, &workspace, &node));
   check(cclWorkspaceReserveRows(2 * kHidden, &workspace, &node));
   ncclDevCommRequirements requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
   requirements.resourceRequirementsList = &node;

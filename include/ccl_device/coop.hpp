@@ -155,6 +155,11 @@ class CCL_ABI ncclCoopAny {
   ncclCoopMask_t (*call_)(ncclCoopAny, member);
 };
 
+namespace ccl::detail {
+template <class Coop>
+constexpr bool kWithinWave = kHasLaneMask<Coop> && !std::is_same_v<Coop, ncclCoopAny>;
+}  // namespace ccl::detail
+
 /// Whether the type alone says that the coop is one thread, or that it lies within one wave.
 template <class Coop>
 CCL_HOST_DEVICE constexpr bool ncclCoopIsThread(const Coop&) {
@@ -162,7 +167,7 @@ CCL_HOST_DEVICE constexpr bool ncclCoopIsThread(const Coop&) {
 }
 template <class Coop>
 CCL_HOST_DEVICE constexpr bool ncclCoopWithinWarp(const Coop&) {
-  return ccl::detail::kHasLaneMask<Coop> && !std::is_same_v<Coop, ncclCoopAny>;
+  return ccl::detail::kWithinWave<Coop>;
 }
 
 /// The lanes that happen to be executing with the caller. On cpu that is the caller alone.

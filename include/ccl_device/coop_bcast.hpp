@@ -27,7 +27,6 @@ template <class Coop, class T>
 CCL_DEVICE T ncclCoopBcast(Coop coop, T value, int root, bool entrySync = true) {
   static_assert(std::is_trivially_copyable_v<T>, "ncclCoopBcast copies bytes.");
   constexpr int kWords = (sizeof(T) + 3) / 4;
-  constexpr bool kInWave = ccl::detail::kHasLaneMask<Coop> && !std::is_same_v<Coop, ncclCoopAny>;
   ccl::detail::check_below("the root of a broadcast", root, coop.size());
 
   uint32_t words[kWords] = {};
@@ -38,10 +37,10 @@ CCL_DEVICE T ncclCoopBcast(Coop coop, T value, int root, bool entrySync = true) 
   if constexpr (decltype(ccl::detail::shuffles(&coop))::value) {  // Cooperative groups' lanes need not be consecutive.
     for (uint32_t& word : words) word = coop.shfl(word, root);
   } else if (const ncclCoopMask_t lanes = ncclCoopGetLaneMask(coop);
-             kInWave || ccl::arch::count_lanes(lanes) == static_cast<int>(coop.size())) {
+             ccl::detail::kWithinWave<Coop> || ccl::arch::count_lanes(lanes) == static_cast<int>(coop.size())) {
     const int lane = ccl::arch::first_lane(ccl::arch::wave_ballot(lanes, is_root));
     for (uint32_t& word : words) word = ccl::arch::wave_shuffle(lanes, word, lane);
-  } else if constexpr (!kInWave) {
+  } else if constexpr (!ccl::detail::kWithinWave<Coop>) {
     static_assert(kWords <= 4, "A coop wider than a wave broadcasts at most 16 bytes.");
     const int first_thread = ccl::arch::thread_in_block() - static_cast<int>(coop.thread_rank());
     uint32_t* slot = ccl::detail::bcast_slot(first_thread / ccl::arch::wave_size());

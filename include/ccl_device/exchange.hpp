@@ -60,9 +60,7 @@ class CCL_ABI exchange_session {
   }
 
   /// Whether `member` is in the LSA team, so that a store to its place needs no posting. Any thread may ask.
-  CCL_DEVICE bool is_near(int member) const {
-    return static_cast<unsigned>(lsa_rank_of(member)) < static_cast<unsigned>(comm.lsaSize);
-  }
+  CCL_DEVICE bool is_near(int member) const { return detail::is_lsa_rank(comm, lsa_rank_of(member)); }
 
   /// Where to store what is to lie `to` bytes into `member`'s inbox: there, or `staged` bytes into this rank's outbox.
   /// Any thread may ask.
@@ -176,7 +174,7 @@ class CCL_ABI exchange_session {
   CCL_DEVICE bool has_sent(int member, uint32_t* tag) const {
     if (!is_near(member)) {
       const detail::gin_context context = {comm, 0};
-      if (static_cast<int32_t>(context.signal(signal_from(member)).read(32, true) - round_) < 0) {
+      if (!detail::has_reached(static_cast<uint32_t>(context.signal(signal_from(member)).read(32, true)), round_)) {
         context.notice_closure();
         return false;
       }

@@ -1,6 +1,7 @@
 // GIN: puts, gets and signals from a kernel to any rank.
 #pragma once
 
+#include <ccl_device/coop_wait.hpp>
 #include <ccl_device/gin/transfer.hpp>
 #include <ccl_device/sym_ptr.hpp>
 
@@ -79,7 +80,7 @@ class CCL_ABI ncclGin_BackendMask {
     putValue(team, peer, dst.window, dst.offset, value, remote, coop);
   }
 
-  /// A put of no bytes.
+  /// A put of no bytes, whose signal so vouches for the earlier puts to that peer on this context.
   template <class Remote, class Coop = ncclCoopThread, class Descriptor = ncclGin_None>
   CCL_DEVICE void signal(ncclTeam team, int peer, Remote remote, Coop coop = {}, Descriptor = {},
                          cuda::thread_scope = cuda::thread_scope_thread, cuda::thread_scope = cuda::thread_scope_device,
@@ -88,6 +89,9 @@ class CCL_ABI ncclGin_BackendMask {
   }
 
   /// Copies `bytes` from the peer. They can be read after `flush`, `wait`, or a barrier with a `Get` fence.
+  ///
+  /// Ordering: it finds what the peer wrote before a signal or barrier that the coop has acquired. It has no order with
+  ///           this rank's own puts or other gets, and no signal vouches for it.
   template <class Coop = ncclCoopThread, class Descriptor = ncclGin_None, class Segment = ncclGin_SegmentDevice>
   CCL_DEVICE void get(ncclTeam team, int peer, ncclWindow_t remote, size_t remoteOffset, ncclWindow_t local,
                       size_t localOffset, size_t bytes, Coop coop = {}, Descriptor = {},

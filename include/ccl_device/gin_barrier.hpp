@@ -178,7 +178,7 @@ class ncclGinBarrierSession {
     const auto* far = reinterpret_cast<const cclGinFarBarrier*>(gin_.comm.ccl.gin.farBarriers + far_offset_);
     const uint32_t round = near_.server_.round();
     const auto has_come = [&](const uint32_t* word) {
-      return static_cast<int32_t>(ccl::arch::load_fenced(word) - round) >= 0;
+      return ccl::detail::has_reached(ccl::arch::load_fenced(word), round);
     };
     const bool came = ccl::detail::await({gin_.comm, gin_.first}, timeout, [&](bool fresh) {
       return fresh && has_come(&far->passed) && (near_team_.nRanks == 1 || near_.server_.absent() == 0);

@@ -72,7 +72,8 @@ CCL_DEVICE void* ipc_lookup(const ncclDevComm& comm, const void* address, size_t
 /// A number other than 0 that names a window alike on all ranks, for a kernel that tells a peer where its data is.
 CCL_DEVICE uint32_t window_id(ncclWindow_t window) { return arch::load_constant(&window->id); }
 
-/// The window of `comm`'s communicator with that number, or null.
+/// The window of `comm`'s communicator with that number, or null. Like any handle, it serves until the
+/// window is deregistered on this rank.
 CCL_DEVICE ncclWindow_t window_by_id(const ncclDevComm& comm, uint32_t id) {
   const cclCommState* state = comm.ccl.state;
   const auto has_id = [id](const ncclGinAnvilIpcBufEntry& entry, uintptr_t* found) {

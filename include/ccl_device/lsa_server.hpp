@@ -174,7 +174,7 @@ class lsa_server {
   /// With the session's fence_acquire, this pairs with the fenced store in tell. A member may be one round ahead.
   CCL_DEVICE bool has_arrived(int member, uint32_t round, bool acquire) const {
     const uint32_t* word = &local()->arrivals[member];
-    return static_cast<int32_t>((acquire ? arch::load_round(word, round) : arch::load_relaxed(word)) - round) >= 0;
+    return has_reached(acquire ? arch::load_round(word, round) : arch::load_relaxed(word), round);
   }
 
   const ncclDevComm comm_;

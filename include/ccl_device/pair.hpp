@@ -96,7 +96,7 @@ class pair_server {
   /// With the fence_acquire in receive, this pairs with the fenced store in send.
   CCL_DEVICE bool has_come(uint32_t round, bool acquire) const {
     const uint32_t* word = &link_.local_->signals[link_.peer_];
-    return static_cast<int32_t>((acquire ? arch::load_fenced(word) : arch::load_relaxed(word)) - round) >= 0;
+    return has_reached(acquire ? arch::load_fenced(word) : arch::load_relaxed(word), round);
   }
 
   CCL_DEVICE ncclResult_t record(uint32_t round) const {

@@ -26,6 +26,11 @@ namespace ccl::detail {
 /// How many world ranks member `rank` of `team` lies above the caller.
 CCL_HOST_DEVICE constexpr int distance_to(ncclTeam team, int rank) { return (rank - team.rank) * team.stride; }
 
+/// Whether a result of ncclTeamRankToLsa lies within the LSA team.
+CCL_HOST_DEVICE constexpr bool is_lsa_rank(const ncclDevComm& comm, int rank) {
+  return static_cast<unsigned>(rank) < static_cast<unsigned>(comm.lsaSize);
+}
+
 }  // namespace ccl::detail
 
 CCL_HOST_DEVICE constexpr int ncclTeamRankToWorld(const ncclDevComm& comm, ncclTeam team, int rank) {

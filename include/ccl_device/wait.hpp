@@ -37,6 +37,11 @@ namespace detail {
 /// Whether a thread of this rank has seen the stop. It is exact for the caller's block, and nearly free.
 CCL_DEVICE bool saw_stop(const ncclDevComm& comm) { return arch::load_nearby(&comm.ccl.state->sawStop) != 0; }
 
+/// Compares counts that wrap, and are less than 2^31 apart.
+CCL_DEVICE constexpr bool has_reached(uint32_t count, uint32_t round) {
+  return static_cast<int32_t>(count - round) >= 0;
+}
+
 /// A primitive whose peers all keep answering never waits long enough to look for a stop, so it looks this often.
 constexpr uint32_t kRoundsPerStopCheck = 1024;
 

@@ -312,6 +312,28 @@ TEST_CASE("MoE: an expert's capacity may be met, and exceeding it names the expe
   ranks.compare();
 }
 
+TEST_CASE("MoE: a combine behind a dispatch that overflowed by far sends nothing", "[fused]") {
+  for_each_layout({{2, 0}, {2, 1}}, [](layout shape) {
+    modelled_job ranks(shape);
+    layer moe(ranks, config_of(2, 1, 256, 200, ncclBfloat16, false, 1), in_plain);
+    moe.check({1, 0}, [](int, int, int) { return 1; });
+    moe.route({200, 200}, [](int, int, int) { return 1; });
+    ranks.hold(1);
+    moe.issue();
+    ranks.release();
+    require_stopped(ranks, 1, ncclInvalidArgument, "expert 1 has 400 tokens, but a capacity of 1");
+
+    const cclMoe_t& own = moe.moes[1];
+    for (int index = 0; index < own.handle.blocks; ++index) {
+      const char* notes = own.devComm.ccl.resources + ncclGetResourceBufferOffset(own.handle.exchange.bufHandle) +
+                          own.handle.notesAt + index * own.handle.notesBytes;
+      REQUIRE(ranks.read<cclMoeNotes>(1, notes, 1)[0].entries <= 1);  // The room for origins.
+    }
+    moe.expect_no_rows(1);
+    ranks.compare();
+  });
+}
+
 TEST_CASE("MoE: an expert that does not exist is named, and no row is written", "[fused]") {
   for (const int32_t id : {4, -2, INT32_MIN}) {
     modelled_job ranks({2, 0});

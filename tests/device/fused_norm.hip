@@ -133,6 +133,13 @@ void check(modelled_job& ranks, const layer& shape, const placer& where = in_pla
 using bf16 = ccl::bfloat16;
 
 // The input goes through a callable, as it would from the registers of a kernel that computes it.
+__global__ void normalize_nothing(size_t hidden, ncclResult_t* result) {
+  float* const none = nullptr;
+  const ccl::fused::rms_norm<float> layer = {none, none, none, hidden, 0};
+  const ncclResult_t found = ccl::fused::add_and_normalize(ncclCoopCta{}, none, {0, 1}, layer, none);
+  if (threadIdx.x == 0) *result = found;
+}
+
 __global__ void normalize_within(ncclDevComm comm, cclWorkspaceHandle workspace, bf16* data,
                                  ccl::fused::rms_norm<bf16> norm, size_t tokens, ccl::dda::algorithm algorithm,
                                  ccl::budget budget, ncclResult_t* results) {
@@ -291,6 +298,16 @@ TEST_CASE("fused norm: a kernel with too little room, or an odd block, stops wit
     require_stopped(ranks, 0, ncclInvalidArgument, words);
     REQUIRE(results[0] == ncclRemoteError);
     ranks.compare();
+  }
+}
+
+TEST_CASE("fused norm: the local half refuses an odd block or hidden size", "[fused]") {
+  job alone(1);
+  for (const auto& [threads, hidden] : {std::pair{1, 8}, {48, 8}, {32, 0}, {32, 32769}}) {
+    auto* result = alone.make_shared<ncclResult_t>(1);
+    alone.launch(0, normalize_nothing, 1, threads, hidden, result);
+    alone.sync();
+    REQUIRE(*result == ncclInvalidArgument);
   }
 }
 

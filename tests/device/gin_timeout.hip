@@ -313,6 +313,18 @@ __global__ void wait_in_vain(gin_rank self, int* begun) {
   EXPECT_ON(self, gin.readSignal(kSignals - 1) == 0 && ccl::stopped(self.comm));
 }
 
+/// Each of its signals would vouch for data that a failed call has left undefined.
+__global__ void signal_after_stopping(gin_rank self) {
+  const ncclGin gin{self.comm, 0};
+  const ncclTeam world = ncclTeamWorld(self.comm);
+  ccl::stop(self.comm, ncclInvalidUsage, "the test stops");
+  put_on(self, gin, {0, 4}, ncclGin_SignalInc{0});
+  gin.signal(world, next(self), ncclGin_SignalInc{0});
+  gin.signal(world, next(self), ncclGin_VASignalInc{self.words, 0});
+}
+
+__global__ void expect_no_signal(gin_rank self) { EXPECT_ON(self, ncclGin{self.comm, 0}.readSignal(0) == 0); }
+
 __global__ void time_out_at_once(gin_rank self) {
   const ncclCoopCta block;
   gin_barrier session{block, ncclGin{self.comm, 0}, ncclTeamTagWorld{}, blockIdx.x};
@@ -337,6 +349,19 @@ TEST_CASE("a timed GIN barrier succeeds with all present, and otherwise names th
     gin_job job(shape, 4096);
     attempts<gin_barrier>{job}.check_absences();
     attempts<world_barrier>{job}.check_absences();
+  });
+}
+
+TEST_CASE("a kernel that has stopped its communicator sends no signal, by any way", "[gin]") {
+  for_each_layout({kDirect, kProxy, kMixed}, [](layout shape) {
+    gin_job job(shape, 4096);
+    job.start(0, signal_after_stopping, 1, 1);
+    job.sync(0);
+    // Only the peer is asked: a question to rank 0 would end its proxy's work at once.
+    REQUIRE(eventually([&] { return job.async_error(1) == ncclInvalidUsage; }));
+    job.start(1, expect_no_signal, 1, 1);
+    job.finish();
+    REQUIRE(job.read<uint64_t>(1, job.words.memory[1], 1)[0] == 0);
   });
 }
 

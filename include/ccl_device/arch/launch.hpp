@@ -1,5 +1,5 @@
 // Kernels that start before the one ahead of them on the stream has ended. Only Hopper and later have that, and only
-// for launches that ask for it. Elsewhere these do nothing.
+// for launches that ask for it. Elsewhere there is nothing to await or to admit.
 #pragma once
 
 #include <ccl_device/config.hpp>

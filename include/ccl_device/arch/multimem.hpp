@@ -6,7 +6,7 @@
 //   multimem_store<Width>(to, pack)     Reaches every member. Only where kHasMultimem.
 #pragma once
 
-#include <ccl_device/dda/pack.hpp>
+#include <ccl_device/pack.hpp>
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
 #include <ccl_device/arch/ptx/multimem.hpp>

@@ -2,8 +2,8 @@
 // address of an array, and is a small value that owns nothing.
 #pragma once
 
-#include <ccl_device/dda/pack.hpp>
 #include <ccl_device/dda/share.hpp>
+#include <ccl_device/pack.hpp>
 #include <ccl_device/sym_ptr.hpp>
 
 namespace ccl {

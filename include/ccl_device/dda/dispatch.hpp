@@ -48,6 +48,7 @@ CCL_DEVICE dda::algorithm choose(const Session& session, cclKind_t kind, size_t 
 template <class Session>
 CCL_DEVICE bool is_wrong(const Session& session) {
   if (!CCL_UNLIKELY(session.workspace.usesGin != Session::kGin)) return false;
+  session.await_launch();
   raise_stop(session.comm, CCL_STOPPED_BY_SESSION);
   return true;
 }
@@ -93,7 +94,10 @@ CCL_DEVICE ncclResult_t collect(Coop coop, const Session& on, const shape& call,
   detail::check_below("the number of ops that do not suit the collective's kind",
                       operands::kReduces != (call.kind <= cclReduceScatterKind), 1);
 
-  if (CCL_UNLIKELY(static_cast<unsigned>(call.root) >= static_cast<unsigned>(team.nRanks))) return ncclInvalidArgument;
+  if (CCL_UNLIKELY(static_cast<unsigned>(call.root) >= static_cast<unsigned>(team.nRanks))) {
+    on.await_launch();
+    return ncclInvalidArgument;
+  }
   if (detail::is_wrong(on)) return ncclRemoteError;
 
   const algorithm chosen = detail::choose(on, call.kind, call.elements.size() * sizeof(in));

@@ -11,7 +11,7 @@
 #pragma once
 
 #include <ccl_device/dda/arrays.hpp>
-#include <ccl_device/dda/pack.hpp>
+#include <ccl_device/pack.hpp>
 
 namespace ccl::detail {
 

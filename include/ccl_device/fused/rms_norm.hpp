@@ -3,7 +3,7 @@
 //   x = (sum of input over the members) + residual_in, in fp32      residual_out = x
 //   output = x * (1 / sqrt(mean of x * x over the row + eps)) * weight
 //
-// The operands are in norm/layer.hpp. `output` is a pointer, an ncclSymPtr, an fp8_output or a norm_output.
+// The operands are in norm/operands.hpp. `output` is a pointer, an ncclSymPtr, an fp8_output or a norm_output.
 #pragma once
 
 #include <ccl_device/fused/norm/many_rows.hpp>
@@ -11,14 +11,21 @@
 
 namespace ccl::fused {
 
-/// The local half of all_reduce_rms_norm, with the same bits: `sums` begins with the first of `rows`. `hidden` is from
-/// 1 to kMostHidden, and the block has a multiple of 32 threads.
+/// The local half of all_reduce_rms_norm, with the same bits: `sums` begins with the first of `rows`.
+///
+/// Callers:  a block of a multiple of 32 threads.
+/// Ordering: it synchronizes the block before and after.
+/// Failure:  a block of another size, or a `hidden` that is not from 1 to kMostHidden, gives ncclInvalidArgument, and
+///           the call does nothing.
 template <class T, class Output>
-CCL_DEVICE void add_and_normalize(ncclCoopCta /*block*/, const float* sums, dda::range rows, const rms_norm<T>& layer,
-                                  Output output) {
+CCL_DEVICE ncclResult_t add_and_normalize(ncclCoopCta block, const float* sums, dda::range rows,
+                                          const rms_norm<T>& layer, Output output) {
+  if (layer.hidden - 1 >= kMostHidden || block.size() % 32 != 0) return ncclInvalidArgument;
+  block.sync();
   const norm_output<T> either(output);
   const parts::local_writers writers(parts::norm_arrays(layer, either), rows.end);
   parts::normalize_rows(layer, either, dda::local_sums(sums, layer.hidden, rows.begin), rows, writers.at);
+  return ncclSuccess;
 }
 
 /// The whole operation on `rows`. `input` is what dda::all_reduce takes, and `output` may be the input's memory. Any
@@ -33,6 +40,7 @@ template <class Session, class Src, class T, class Output>
 CCL_DEVICE ncclResult_t all_reduce_rms_norm(ncclCoopCta block, const Session& on, Src input, const rms_norm<T>& layer,
                                             Output output, dda::range rows) {
   if (layer.hidden > kMostHidden || block.size() % 32 != 0) {
+    on.await_launch();
     stop(on.comm, ncclInvalidArgument,
          "RMSNorm has a hidden size of {} and {} threads, but takes at most {}, and a multiple of 32", layer.hidden,
          block.size(), kMostHidden);

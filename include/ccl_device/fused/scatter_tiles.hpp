@@ -16,7 +16,8 @@ namespace ccl::fused {
 /// The exchange needs an inbox, and as large an outbox, of `members * size * sizeof(T)` bytes for each tile that is to
 /// be in flight. If that is fewer than all, there are several rounds.
 ///
-/// Callers:  the session's coop, with the same `size` and as many tiles on every member.
+/// Callers:  the only coop on the exchange's `index`, with the same `size` and as many tiles on every member.
+/// Ordering: `use` sees what each `compute` wrote to `to`. A call that succeeds ends with a sync of the coop.
 /// Failure:  as for exchange_session::receive. An exchange without room for one tile stops the communicator.
 template <class T, class Coop, class Compute, class Use>
 CCL_DEVICE ncclResult_t reduce_scatter_tiles(Coop coop, const ncclDevComm& comm, const cclExchangeHandle& handle,

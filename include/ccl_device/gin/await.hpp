@@ -2,7 +2,6 @@
 #pragma once
 
 #include <ccl_device/arch/cuda_atomic.hpp>
-#include <ccl_device/coop_wait.hpp>
 #include <ccl_device/failure.hpp>
 #include <ccl_device/gin/porter.hpp>
 

@@ -30,7 +30,8 @@ CCL_DEVICE size_t bytes_of(size_t elements) {
   return elements > SIZE_MAX / sizeof(T) ? SIZE_MAX : elements * sizeof(T);
 }
 
-/// The way to one peer. The whole coop makes each call, and is synchronized before and after.
+/// The way to one peer. The whole coop makes each call, and is synchronized before and after. After a stop it sends no
+/// signal, so that no peer takes what follows a failed wait for good data.
 class gin_route {
  public:
   CCL_DEVICE gin_route(gin_context context, ncclTeam team, int peer)
@@ -112,9 +113,7 @@ class gin_route {
   }
 
  private:
-  CCL_DEVICE bool is_direct() const {
-    return static_cast<unsigned>(lsa_) < static_cast<unsigned>(context_.comm.lsaSize);
-  }
+  CCL_DEVICE bool is_direct() const { return is_lsa_rank(context_.comm, lsa_); }
 
   CCL_DEVICE static uint32_t id_of(ncclWindow_t window) {
     check_window(window);
@@ -162,10 +161,11 @@ class gin_route {
     if (signal.kind == CCL_GIN_WINDOW_SIGNAL) letter.signal = id_of(signal.window);
     letter.signalOffset = signal.offset;
     letter.increase = signal.increase;
+    if (signal.kind != CCL_GIN_NO_SIGNAL && saw_stop(context_.comm)) letter.signalKind = CCL_GIN_NO_SIGNAL;
     return letter;
   }
 
-  /// The actions of a direct put. After a stop, a peer must not take what follows a failed wait for good data.
+  /// The actions of a direct put.
   CCL_DEVICE void conclude_directly(const gin_signal& signal, uint32_t counter) const {
     if (signal.kind == CCL_GIN_NO_SIGNAL && counter == 0) return;
     const bool window_signal = signal.kind == CCL_GIN_WINDOW_SIGNAL;

@@ -1,7 +1,7 @@
 // Multicast loads and stores on NVIDIA GPUs. The contract is in arch/multimem.hpp.
 #pragma once
 
-#include <ccl_device/dda/pack.hpp>
+#include <ccl_device/pack.hpp>
 
 namespace ccl::arch {
 

@@ -122,7 +122,7 @@ class direct_collective {
       // From here on peers use only the workspace, and the next call that stages begins with a barrier.
       if (is_last && staged_) return rounds_.coop.sync();
       const bool orders = staged_ || !way_.scatters();
-      if (!rounds_.meet(orders, orders) || is_last) return;
+      if (!rounds_.meet(orders) || is_last) return;
     }
   }
 

@@ -59,16 +59,16 @@ class rounds {
     return close();
   }
 
-  /// A barrier. What a releasing one publishes, an acquiring one sees.
-  CCL_DEVICE bool meet(bool release, bool acquire) {
+  /// A barrier. One that `orders` shows each member what the others wrote before it.
+  CCL_DEVICE bool meet(bool orders) {
     if (skips()) return true;
     if (is_fresh()) {
       arch::settle_stores();
       coop.sync();
       advance();
-      announce(release, {}, {}, 0);
+      announce(orders, {}, {}, 0);
     }
-    hear(acquire, nullptr);
+    hear(orders, nullptr);
     return close();
   }
 

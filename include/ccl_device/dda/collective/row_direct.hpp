@@ -71,11 +71,11 @@ class row_direct {
         fill(table, call, some);
         if (!is_in_window(kSource) && call.is_fresh()) offer({coop.thread_rank(), coop.size()}, some);
         // This also tells that the outputs of the chunk before have been collected.
-        if ((!is_in_window(kSource) || first > rows.begin) && !call.meet(true, true)) break;
+        if ((!is_in_window(kSource) || first > rows.begin) && !call.meet(true)) break;
         coop.sync();
       }
       if (call.is_fresh() && some.own.size() > 0) finish(table, some.own, epilogue);
-      if (!call.meet(true, true) || is_prepared) break;
+      if (!call.meet(true) || is_prepared) break;
       if (call.is_fresh()) collect(call, some);
     }
     if (!is_prepared) coop.sync();

@@ -6,7 +6,7 @@
 
 #include <ccl_device/dda/collective/route.hpp>
 #include <ccl_device/dda/session.hpp>
-#include <ccl_device/gin.hpp>
+#include <ccl_device/gin/transfer.hpp>
 
 namespace ccl::detail {
 
@@ -165,7 +165,7 @@ class gin_wire {
   }
 
   CCL_DEVICE bool has_announced(int member, uint32_t round, bool /*with_places*/, header* theirs) const {
-    if (static_cast<int32_t>(context().signal(signal_from(member)).read(32, true) - round) < 0) {
+    if (!has_reached(static_cast<uint32_t>(context().signal(signal_from(member)).read(32, true)), round)) {
       if (context().has_proxy()) context().notice_closure();
       return false;
     }
@@ -202,7 +202,7 @@ class gin_wire {
   CCL_DEVICE gin_context context() const { return {session_.comm, 0}; }
 
   CCL_DEVICE bool is_near(int member) const {
-    return members{0, session_.comm.lsaSize}.has(ncclTeamRankToLsa(session_.comm, team(), member));
+    return is_lsa_rank(session_.comm, ncclTeamRankToLsa(session_.comm, team(), member));
   }
 
   CCL_DEVICE ncclGinSignal_t signal_from(int member) const {

@@ -37,7 +37,9 @@ CCL_DEVICE bool count_arrivals(const moe_slice& slice, moe_tallies& tallies, int
          "MoE dispatch found that expert {} has {} tokens, but a capacity of {}",
          layer.exchange.team.rank * layer.localExperts + expert, total, layer.config.capacity);
   });
-  return !ncclCoopCta{}.sync_or(overflows);
+  if (!ncclCoopCta{}.sync_or(overflows)) return true;
+  if (threadIdx.x == 0) slice.notes().entries = 0;  // A combine may follow, and there are no origins for it.
+  return false;
 }
 
 /// Where entry `i` comes from and goes to.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <ccl_device/dda/rows.hpp>
-#include <ccl_device/fused/norm/layer.hpp>
+#include <ccl_device/fused/norm/steps.hpp>
 
 namespace ccl::fused::parts {
 
