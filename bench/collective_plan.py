@@ -1,9 +1,9 @@
-"""Which runs of bench/collectives the speed targets need, the most important first."""
+"""Which runs of bench/collectives the speed targets need."""
 
 from dataclasses import dataclass, replace
 
 from collective_runs import KIB, MIB
-from compare import NCCL_SETTINGS
+from programs import NCCL_SETTINGS
 
 COLLECTIVES = ("all_reduce", "reduce_scatter", "all_gather", "alltoall")
 TYPES = ("float", "bfloat16")
@@ -15,8 +15,6 @@ SMALL_BYTES = 256 * KIB
 MAIN_RANKS = (2, 8)
 BLOCKS_OF_ALL_RANKS = 128
 TUNINGS = ("ll", "ctas128", "ctas64", "ctas32")
-# Rough costs on a GPU. They only decide how much one process takes on.
-START_SECONDS, CELL_SECONDS = 3.0, 0.03
 
 
 @dataclass(frozen=True)
@@ -68,32 +66,12 @@ def sizes_for(tuning: str) -> tuple[int, ...]:
     return tuple(size for size in SIZES if tuning != "ll" or size <= SMALL_BYTES)
 
 
-def with_every_side(wanted: Run, rank_counts: list[int]) -> list[Run]:
+def plan(wanted: Run, rank_counts: list[int]) -> list[Run]:
     runs = [replace(wanted, side=side, ranks=ranks) for side in ("ccl", "default") for ranks in rank_counts]
     for side in TUNINGS:
         collectives = tuple(each for each in wanted.collectives if side in tunings_for(each))
         windows = tuple(each for each in wanted.buffers if each == "windows")
         runs += [Run(side, ranks, collectives, wanted.types, windows, sizes_for(side)) for ranks in rank_counts]
+    swept = [ranks for ranks in rank_counts if ranks in MAIN_RANKS] or rank_counts
+    runs += [replace(wanted, side="sweep", ranks=ranks, types=wanted.types[:1], sizes=SWEEP) for ranks in swept]
     return [run for run in runs if run.cells]
-
-
-def plan(wanted: Run, rank_counts: list[int], budget: float) -> list[Run]:
-    """A start costs more than many cells. So the first runs take on as much as lets all of them end within `budget`."""
-    main = [ranks for ranks in rank_counts if ranks in MAIN_RANKS] or rank_counts
-    others = [ranks for ranks in rank_counts if ranks not in main]
-
-    def fits(part: Run) -> bool:
-        return sum(START_SECONDS + CELL_SECONDS * run.cells for run in with_every_side(part, main)) <= budget
-
-    first_type, other_types = (replace(wanted, types=types) for types in (wanted.types[:1], wanted.types[1:]))
-    if fits(wanted):
-        stages = [(wanted, main), (wanted, others)]
-    elif fits(first_type):
-        stages = [(first_type, main), (wanted, others), (other_types, main)]
-    else:
-        first, rest = (
-            replace(first_type, collectives=each) for each in (wanted.collectives[:1], wanted.collectives[1:])
-        )
-        stages = [(first, main), (rest, main), (wanted, others), (other_types, main)]
-    runs = [run for part, counts in stages for run in with_every_side(part, counts)]
-    return runs + [replace(first_type, side="sweep", ranks=ranks, sizes=SWEEP) for ranks in main]

@@ -1,16 +1,14 @@
 """Starts bench/collectives for the scripts beside this file, and reads what it measured."""
 
 import argparse
-import json
-import os
-import re
 import subprocess
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from compare import CompareError, load
+from programs import environment
+from results import BenchError, load
 
 KIB, MIB = 1 << 10, 1 << 20
 LAST_LINE = "# Avg bus bandwidth"
@@ -49,19 +47,7 @@ def rank_counts(text: str) -> list[int]:
     return list(dict.fromkeys(map(int, text.split(","))))
 
 
-def require_program(program: Path) -> None:
-    if not program.is_file() or not os.access(program, os.X_OK):
-        raise CompareError(f"{program} is not a program: build the target bench first")
-
-
-def environment(settings: dict[str, str]) -> dict[str, str]:
-    """The caller's, with `settings` in place of any that steer either library. The cpu runtime's stay."""
-    steers = re.compile(r"NCCL_|RCCL_|CCL_(?!CPU_)")
-    kept = {name: value for name, value in os.environ.items() if not steers.match(name)}
-    return kept | {"NCCL_SOCKET_IFNAME": "lo"} | settings
-
-
-def measure(program: Path, flags: list[str], variables: dict[str, str], path: Path, seconds: float) -> str | None:
+def measure(program: Path, flags: list[str], settings: dict[str, str], path: Path, seconds: float) -> str | None:
     """Runs out of place, into `path` and a log beside it. Gives None if all rows were measured, or else why not."""
     command = [str(program.absolute()), *flags, "--out-of-place", f"--json={path}"]
     path.unlink(missing_ok=True)
@@ -70,7 +56,12 @@ def measure(program: Path, flags: list[str], variables: dict[str, str], path: Pa
     with (
         path.with_suffix(".log").open("w", buffering=1) as log,
         subprocess.Popen(
-            command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+            command,
+            env=environment(settings),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
         ) as process,
     ):
 
@@ -97,14 +88,12 @@ def read(path: Path) -> Results:
     """In the order of the run. Empty if that ended before its first row."""
     if not path.exists() or path.stat().st_size == 0:
         return {}
-    result = load(path)
     results: Results = {}
     try:
-        for row in json.loads(path.read_bytes())["cells"]:
-            ranks, collective, element, _, buffers, _ = row["name"].split(", ")
-            time = result.cells[row["name"]]
-            cell = Cell(row["bytes"], time.median, time.spread, row["beside_us"]["median"], int(row["wrong"]))
+        for name, time in load(path).cells.items():
+            ranks, collective, element, _, buffers, _ = name.split(", ")
+            cell = Cell(time.bytes, time.median, time.spread, time.figures["beside_us"], int(time.figures["wrong"]))
             results.setdefault(Series(int(ranks.split()[0]), collective, element, buffers), []).append(cell)
-    except (KeyError, TypeError, ValueError) as error:
-        raise CompareError(f"{path} is not of a checked run of bench/collectives with --out-of-place") from error
+    except (KeyError, ValueError) as error:
+        raise BenchError(f"{path} is not of a checked run of bench/collectives with --out-of-place") from error
     return results

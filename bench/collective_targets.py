@@ -4,36 +4,24 @@
   collective_targets.py build/cuda/bench/collectives build/cuda/bench/nccl/collectives --out results
 
 ccl runs with no settings. NCCL runs by default and with four tunings; "tuned" is the best of them, cell by cell.
-A missed target is a result, not an error: the status is 0 unless ccl failed or gave a wrong element.
+A missed target is a result, not an error: the status is 0 unless ccl failed or gave a wrong element, or a run of
+NCCL measured nothing.
 """
 
 import argparse
 import itertools
-import math
 import statistics
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from collective_plan import BUFFERS, COLLECTIVES, SIZES, SMALL_BYTES, TUNINGS, TYPES, Run, plan, sizes_for, tunings_for
-from collective_runs import (
-    KIB,
-    MIB,
-    Cell,
-    Results,
-    Series,
-    environment,
-    label,
-    measure,
-    rank_counts,
-    read,
-    require_program,
-)
-from compare import CompareError, load
+from collective_runs import KIB, MIB, Cell, Results, Series, label, measure, rank_counts, read
+from programs import require_program
+from results import BenchError, load
 
 SIDES = ("ccl", "default", *TUNINGS, "sweep")
 QUICK_BYTES = 32 * KIB
@@ -44,56 +32,36 @@ CLIFF = 1.3
 Sides = dict[str, Results]
 
 
-def store(sides: Sides, side: str, results: Results) -> None:
-    for series, cells in results.items():
-        sides[side][series] = max(cells, sides[side].get(series, []), key=len)
+def execute(args: argparse.Namespace, run: Run, sides: Sides) -> list[str]:
+    """Adds to `sides`, and gives the faults."""
+    paths = (args.out / f"{run.side}.{run.ranks}.{number}.json" for number in itertools.count(1))
+    path = next(path for path in paths if not path.exists())
+    samples = min(args.samples, 3) if run.side == "sweep" else args.samples
+    flags = [*run.flags, f"--samples={samples}", f"--timeout={args.patience}", "--warmup_iters=0"]
+    flags += ["--iters=2"] * args.quick
+    failure = measure(args.nccl if run.is_nccl else args.ccl, flags, run.settings, path, LONGEST_RUN_SECONDS)
+    try:
+        results = read(path)
+    except BenchError as error:  # One bad file must not cost the other runs.
+        results, failure = {}, str(error)
+        path.rename(path.with_suffix(".bad"))
+    sides[run.side] |= results
 
-
-def still_needed(run: Run, known: Results) -> Run:
-    def is_known(collective: str) -> bool:
-        every = (Series(run.ranks, collective, *each) for each in itertools.product(run.types, run.buffers))
-        return all(known.get(series) and known[series][-1].bytes > 0.9 * run.sizes[-1] for series in every)
-
-    return replace(run, collectives=tuple(each for each in run.collectives if not is_known(each)))
-
-
-def execute(args: argparse.Namespace, runs: list[Run], sides: Sides) -> list[str]:
-    """Adds to `sides` for as long as the budget lasts. Gives what went wrong with ccl."""
-    faults = []
-    start = time.monotonic()
-    while runs:
-        run = runs.pop(0)
-        run = still_needed(run, sides[run.side])
-        if not run.cells:
-            continue
-        left = args.budget - (time.monotonic() - start)
-        if left < 1:
-            print(f"The budget is spent, with up to {len(runs) + 1} runs to go.")
-            break
-        paths = (args.out / f"{run.side}.{run.ranks}.{number}.json" for number in itertools.count(1))
-        path = next(path for path in paths if not path.exists())
-        samples = min(args.samples, 3) if run.side == "sweep" else args.samples
-        flags = [*run.flags, f"--samples={samples}", f"--timeout={args.patience}", "--warmup_iters=0"]
-        flags += ["--iters=2"] * args.quick
-        program = args.nccl if run.is_nccl else args.ccl
-        failure = measure(program, flags, environment(run.settings), path, min(left, LONGEST_RUN_SECONDS))
-        try:
-            results = read(path)
-        except CompareError as error:  # One bad file must not cost the other runs.
-            results, failure = {}, str(error)
-            path.rename(path.with_suffix(".bad"))
-        store(sides, run.side, results)
-
-        print(f"[{time.monotonic() - start:5.1f} s] {path.stem}: {failure or 'done'}", flush=True)
-        for series, cells in results.items() if run.side != "sweep" else ():
-            print(f"  {series} {' '.join(f'{cell.us:8.2f}' for cell in cells)}", file=sys.stderr)
-        if failure and time.monotonic() - start < args.budget:
-            if not run.is_nccl:
-                faults.append(f"{path.stem}: {failure}")
-            if results:  # The start worked, so the collectives after the one that failed may work too.
-                rest = still_needed(run, sides[run.side])
-                runs.insert(0, replace(rest, collectives=rest.collectives[1:]))
+    print(f"{path.stem}: {failure or 'done'}", flush=True)
+    for series, cells in results.items() if run.side != "sweep" else ():
+        print(f"  {series} {' '.join(f'{cell.us:8.2f}' for cell in cells)}", file=sys.stderr)
+    if not failure:
+        return []
+    faults = [] if run.is_nccl and results else [f"{path.stem}: {failure}"]
+    rest = [each for each in run.collectives if not is_measured(replace(run, collectives=(each,)), results)]
+    if results and rest[1:]:  # The start worked, so the collectives after the one that failed may work too.
+        faults += execute(args, replace(run, collectives=tuple(rest[1:])), sides)
     return faults
+
+
+def is_measured(run: Run, results: Results) -> bool:
+    every = itertools.product(run.collectives, run.types, run.buffers)
+    return all(len(results.get(Series(run.ranks, *each), [])) == len(run.sizes) for each in every)
 
 
 def limit(series: Series, size: int) -> float:
@@ -144,22 +112,13 @@ def judge_sweep(series: Series, cells: list[Cell], verdicts: list[bool]) -> str:
     return f"{series} to {label(cells[-1].bytes)}: {'! ' + '; '.join(cliffs) if cliffs else 'no cliff'}"
 
 
-def judge(sides: Sides, bare: dict[int, list[float]]) -> None:
+def judge(sides: Sides) -> None:
     verdicts: list[bool] = []
     print("\nccl's microseconds, and their ratio to NCCL's: tuned on windows, default on plain buffers. ! is a miss.")
     print(f"{'':33}{''.join(f'{label(size):>13} ' for size in SIZES)}{'host':>13} spread")
     for series in sorted(sides["ccl"]):
         print(judge_series(sides, series, verdicts))
 
-    ratios = [
-        cell.us / us
-        for ranks, times in bare.items()
-        for cell, us in zip(sides["ccl"].get(Series(ranks, "all_reduce", "float", "windows"), []), times, strict=False)
-    ]
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        verdicts.append(mean <= 1.15)
-        print(f"\nOver the bare kernels, in the geometric mean of {len(ratios)} cells: {mean:.2f}{'!' * (mean > 1.15)}")
     if sides["sweep"]:
         print("\nThe sweep, with the sizes and microseconds on both sides of each cliff:")
     for series, cells in sorted(sides["sweep"].items()):
@@ -169,19 +128,15 @@ def judge(sides: Sides, bare: dict[int, list[float]]) -> None:
 
 def hold_against_targets(args: argparse.Namespace) -> list[str]:
     sides: Sides = defaultdict(dict)
-    stored = [path for side in SIDES for path in sorted(args.out.glob(f"{side}.*.json"))]
-    if stored and not args.resume:
-        raise CompareError(f"{args.out} already has results: name another folder, or keep them with --resume")
-    for path in stored:
-        store(sides, path.name.split(".")[0], read(path))
-
+    if any(args.out.glob("*.json")):
+        raise BenchError(f"{args.out} already has results: name another folder")
     wanted = Run("ccl", 0, args.collectives, args.types, args.buffers, SIZES)
-    runs = [run for run in plan(wanted, args.ranks, args.budget) if run.side in args.sides]
+    runs = [run for run in plan(wanted, args.ranks) if run.side in args.sides]
     if args.quick:
         runs = [replace(run, sizes=tuple(size for size in run.sizes if size <= QUICK_BYTES)) for run in runs]
-    for program in {args.nccl if run.is_nccl else args.ccl for run in runs if args.budget}:
+    for program in {args.nccl if run.is_nccl else args.ccl for run in runs}:
         require_program(program)
-    faults = execute(args, runs, sides)
+    faults = [fault for run in runs for fault in execute(args, run, sides)]
 
     for side, results in sides.items():
         for series, cells in results.items():
@@ -191,7 +146,7 @@ def hold_against_targets(args: argparse.Namespace) -> list[str]:
     if path := next((path for side in SIDES for path in args.out.glob(f"{side}.*.json") if read(path)), None):
         result = load(path)
         print(f"\n{result.device}. {result.note}{' With --quick the runs are too short to judge.' * args.quick}")
-    judge(sides, dict(args.bare))
+    judge(sides)
     return faults
 
 
@@ -204,34 +159,16 @@ def some_of(known: tuple[str, ...]) -> Callable[[str], tuple[str, ...]]:
     return parse
 
 
-def bare_times(text: str) -> tuple[int, list[float]]:
-    ranks, _, words = text.partition("=")
-    times = [float(word) for word in words.split(",")]
-    if len(times) != len(SIZES) or not all(0 < us < math.inf for us in times):
-        raise argparse.ArgumentTypeError(f"takes {len(SIZES)} positive times, not '{words}'")
-    return int(ranks), times
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("ccl", type=Path, help="the program bench/collectives")
     parser.add_argument("nccl", type=Path, help="the same, built against NCCL")
-    parser.add_argument("--budget", type=float, default=math.inf, help="seconds; the most important cells come first")
     parser.add_argument("--ranks", type=rank_counts, default="8,2,6,3", help="default: %(default)s")
     for name, known in {"collectives": COLLECTIVES, "types": TYPES, "buffers": BUFFERS, "sides": SIDES}.items():
         parser.add_argument(f"--{name}", type=some_of(known), default=known, help=f"some of {','.join(known)}")
-    parser.add_argument(
-        "--bare",
-        type=bare_times,
-        action="append",
-        default=[],
-        metavar="RANKS=US,...",
-        help=f"a bare all-reduce kernel's times for float at {', '.join(map(label, SIZES))}; repeat it",
-    )
     parser.add_argument("--samples", type=int, default=5, help="timed runs of each cell (default: 5)")
     parser.add_argument("--patience", type=int, default=10, help="seconds until a cell counts as hung (default: 10)")
     parser.add_argument("--out", type=Path, help="a folder to keep every run's JSON and table in")
-    parser.add_argument("--resume", action="store_true", help="use what --out has, and measure only the rest")
     parser.add_argument("--quick", action="store_true", help=f"short runs, up to {label(QUICK_BYTES)}")
     args = parser.parse_args()
     try:
@@ -239,7 +176,7 @@ def main() -> int:
             args.out = args.out or Path(scratch)
             args.out.mkdir(parents=True, exist_ok=True)
             faults = hold_against_targets(args)
-    except (CompareError, OSError) as error:
+    except (BenchError, OSError) as error:
         faults = [str(error)]
     for fault in faults:
         print(f"{parser.prog}: {fault}", file=sys.stderr)

@@ -1,129 +1,34 @@
 #!/usr/bin/env python3
 """Compare ccl's benchmarks with the same sources built against NCCL.
 
-  compare.py run build --nccl /opt/nccl    build both, run both, print the ratios
-  compare.py files new.json old.json       compare two stored results, and list the regressions
+  compare.py run build/cuda             run both, and print the ratios; ./dev bench --nccl FOLDER builds them first
+  compare.py files new.json old.json    compare two stored results, and list the regressions
 
 A ratio is the first time over the second, so below 1 the first is faster.
 """
 
 import argparse
 import io
-import json
 import math
-import os
 import statistics
-import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
-VERSION = 1
+from programs import NCCL_SETTINGS, require_program, run_into
+from results import BenchError, Result, load
+
 BENCHMARKS = ("barrier", "reduce_copy")
-SOURCE = Path(__file__).resolve().parent.parent
-
-# What NCCL needs to put several ranks on one GPU. Its tuning variables steer only its own collective kernels, which
-# these benchmarks do not run. ccl runs with no settings.
-NCCL_SETTINGS = {
-    "NCCL_MULTI_RANK_GPU_ENABLE": "1",
-    "NCCL_NVLS_ENABLE": "0",
-    "NCCL_SOCKET_IFNAME": "lo",
-    "NCCL_MAX_CTAS": "16",
-    "CUDA_DEVICE_MAX_CONNECTIONS": "32",
-}
-
-
-class CompareError(Exception):
-    """Something that the user can put right."""
-
-
-@dataclass(frozen=True)
-class Timing:
-    low: float
-    median: float
-    high: float
-    bytes: int
-    is_wrong: bool
-
-    @property
-    def spread(self) -> float:
-        return (self.high - self.low) / self.median
-
-
-@dataclass(frozen=True)
-class Result:
-    benchmark: str
-    library: str
-    device: str
-    note: str
-    cells: dict[str, Timing]
-
-
-def member(record: object, key: str, where: str) -> object:
-    if not isinstance(record, dict):
-        raise CompareError(f"{where} is not a JSON object")
-    if key not in record:
-        raise CompareError(f"{where} has no '{key}'")
-    return record[key]
-
-
-def text(record: object, key: str, where: str) -> str:
-    value = member(record, key, where)
-    if not isinstance(value, str):
-        raise CompareError(f"{where}: '{key}' must be text, not {json.dumps(value)}")
-    return value
-
-
-def microseconds(record: object, key: str, where: str) -> float:
-    value = member(record, key, where)
-    if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < 1e300:
-        raise CompareError(f"{where}: '{key}' must be a positive number, not {json.dumps(value)}")
-    return value
-
-
-def load(path: Path) -> Result:
-    where = str(path)
-    try:
-        record = json.loads(path.read_bytes())
-    except OSError as error:
-        raise CompareError(f"cannot read {path}: {error.strerror}") from error
-    except ValueError as error:
-        raise CompareError(f"{path} is not JSON: {error}") from error
-
-    version = member(record, "version", where)
-    if isinstance(version, bool) or version != VERSION:
-        raise CompareError(f"{path} has version {json.dumps(version)}, but this script reads version {VERSION}")
-    rows = member(record, "cells", where)
-    if not isinstance(rows, list) or not rows:
-        raise CompareError(f"{path}: 'cells' must be a list with at least one cell")
-
-    cells: dict[str, Timing] = {}
-    for number, row in enumerate(rows, 1):
-        name = text(row, "name", f"{path}: cell {number}")
-        cell = f"{path}: cell '{name}'"
-        if name in cells:
-            raise CompareError(f"{cell} appears twice")
-        low, median, high = (
-            microseconds(member(row, "us", cell), key, f"{cell}, us") for key in ("min", "median", "max")
-        )
-        if not low <= median <= high:
-            raise CompareError(f"{cell} has a median of {median}, outside its min and max, {low} and {high}")
-        if type(moved := row.get("bytes", 0)) is not int or moved < 0:
-            raise CompareError(f"{cell}: 'bytes' must be a whole number, not {json.dumps(moved)}")
-        cells[name] = Timing(low, median, high, moved, bool(row.get("wrong")))
-    benchmark, library, device, note = (text(record, key, where) for key in ("benchmark", "library", "device", "note"))
-    return Result(benchmark, library, device, note, cells)
 
 
 def compare(first: Result, second: Result) -> str:
     if first.benchmark != second.benchmark:
-        raise CompareError(f"the results are of different benchmarks: {first.benchmark!r} and {second.benchmark!r}")
+        raise BenchError(f"the results are of different benchmarks: {first.benchmark!r} and {second.benchmark!r}")
     ratios = {
         name: time.median / second.cells[name].median for name, time in first.cells.items() if name in second.cells
     }
     if not ratios:
         examples = " and ".join(repr(next(iter(result.cells))) for result in (first, second))
-        raise CompareError(f"the results have no cell in common; they begin with {examples}")
+        raise BenchError(f"the results have no cell in common; they begin with {examples}")
 
     lines = [f"{first.benchmark}: {first.library} over {second.library} on {first.device}; microseconds", first.note]
     if second.note != first.note:
@@ -157,40 +62,21 @@ def regressions(new: Result, old: Result, percent: float) -> list[str]:
     return lines
 
 
-def call(command: list[str], settings: dict[str, str], seconds: float | None = None) -> None:
-    """Runs a step. What it prints is progress, so it goes to stderr."""
-    try:
-        subprocess.run(command, env=settings | dict(os.environ), stdout=sys.stderr, timeout=seconds, check=True)
-    except OSError as error:
-        raise CompareError(f"cannot run {command[0]}: {error.strerror}") from error
-    except subprocess.TimeoutExpired as error:
-        raise CompareError(f"{' '.join(command)} did not end in {seconds} s") from error
-    except subprocess.CalledProcessError as error:
-        raise CompareError(f"{' '.join(command)} failed with status {error.returncode}") from error
-
-
 def run(args: argparse.Namespace) -> None:
     build: Path = args.build.resolve()
-    if args.nccl:
-        options = ["-DCCL_BACKEND=cuda", "-DCCL_BUILD_BENCH=ON", f"-DCCL_BENCH_NCCL={args.nccl.resolve()}"]
-        call(["cmake", "-S", str(SOURCE), "-B", str(build), *options], {})
-        call(["cmake", "--build", str(build), "--target", "bench", "bench_nccl"], {})
-
     sides = {"ccl": (build / "bench", {}), "nccl": (build / "bench/nccl", NCCL_SETTINGS)}
     names = [args.only] if args.only else BENCHMARKS
     for program in (folder / name for name in names for folder, _ in sides.values()):
-        if not program.is_file():
-            raise CompareError(f"{program} is not built: name NCCL's folder with --nccl")
+        require_program(program)
 
     out: Path = args.out or build / "bench"
     flags = ["--quick"] * args.quick + [f"--filter={args.filter}"]
     flags += [f"--samples={args.samples}"] * (args.samples is not None)
     for name in names:
-        results = []
-        for side, (folder, settings) in sides.items():
-            path = out / f"{name}.{side}.json"
-            call([str(folder / name), *flags, f"--json={path}"], settings)
-            results.append(load(path))
+        results = [
+            run_into(out / f"{name}.{side}.json", folder / name, flags, settings, None)
+            for side, (folder, settings) in sides.items()
+        ]
         print(f"\n{compare(*results)}\n", flush=True)
 
 
@@ -198,8 +84,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(dest="command", required=True)
     runner = commands.add_parser("run", help="run both builds")
-    runner.add_argument("build", type=Path, help="the CMake build folder")
-    runner.add_argument("--nccl", type=Path, help="NCCL's folder, with include/ and lib/: configure and build first")
+    runner.add_argument("build", type=Path, help="a CMake build folder with CCL_BENCH_NCCL set")
     runner.add_argument("--only", choices=BENCHMARKS, help="run just this benchmark")
     runner.add_argument("--out", type=Path, help="an existing folder for the JSON files (default: BUILD/bench)")
     runner.add_argument("--filter", default="", help="only the cells whose name contains this")
@@ -223,7 +108,7 @@ def main() -> int:
             slower = regressions(new, old, args.tolerance)
             print(compare(new, old), *slower, sep="\n")
             return 3 if slower and args.check else 0
-    except CompareError as error:
+    except BenchError as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 1
     return 0

@@ -7,6 +7,7 @@ The host's time is that to enqueue a call. For processes to share a GPU, PyTorch
 --sizes 1K` takes it.
 """
 
+import itertools
 import os
 import statistics
 import sys
@@ -16,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 import torch.distributed as dist
-from compare import NCCL_SETTINGS
+from programs import NCCL_SETTINGS
 
 import devccl.torch
 
@@ -40,20 +41,21 @@ def require_sums(result: torch.Tensor, ranks: int) -> None:
 
 
 def time_on_host(all_reduce: Callable[[torch.Tensor], object]) -> float:
-    x = torch.ones(ELEMENTS, device="cuda")
-    all_reduce(x)
-    require_sums(x, dist.get_world_size())
-    x.zero_()
+    ranks = dist.get_world_size()
+    arrays = torch.ones((SAMPLES + 1) * EAGER_CALLS, ELEMENTS, device="cuda")
+    unused = iter(arrays.unbind())
 
     def calls() -> None:
-        for _ in range(EAGER_CALLS):
+        for x in itertools.islice(unused, EAGER_CALLS):
             all_reduce(x)
 
     def settle() -> None:
         torch.cuda.synchronize()
         dist.barrier()
 
-    return microseconds(calls, settle) / EAGER_CALLS
+    result = microseconds(calls, settle) / EAGER_CALLS
+    require_sums(arrays, ranks)
+    return result
 
 
 def time_in_graph(ranks: int) -> float:

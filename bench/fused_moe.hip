@@ -32,6 +32,7 @@ struct shape {
 
 struct move {
   int from, to;
+  float factor = 1;
 };
 
 /// One rank's tables. A token's `seed` numbers it among all ranks'.
@@ -41,17 +42,24 @@ struct routes {
   std::vector<int> tokens_to, tokens_from, slots_to, slots_from;
   /// From tokens into what is sent; from what has come into packed rows; and from those into what is sent back.
   std::vector<move> pack, unpack, pack_back;
-  /// From a token's seed to a packed row.
-  std::vector<move> expected;
+  /// From a token's seed to a packed row, as it comes and as its expert leaves it; and to its result.
+  std::vector<move> expected, outputs, results;
+  std::vector<float> weights;
+  std::vector<int32_t> counts;
   /// For each slot, its row in what comes back.
   std::vector<int> returns;
 };
+
+// These differ, so that a row in the wrong slot shows. All products and sums are exact in fp32.
+float gain_of(int expert) { return static_cast<float>(expert % 16 + 1); }
+float weight_of(int slot) { return static_cast<float>(slot % kTopK + 1) / 64; }
 
 std::vector<routes> route(const shape& s) {
   std::vector<routes> all(s.ranks);
   std::minstd_rand random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp): both libraries get the same routes.
   std::vector<int32_t> experts(s.experts), counts(s.experts);
   std::iota(experts.begin(), experts.end(), 0);
+  int seed = 0;
   for (routes& own : all) {
     for (int token = 0; token < s.tokens; ++token) {
       std::shuffle(experts.begin(), experts.end(), random);
@@ -59,6 +67,11 @@ std::vector<routes> route(const shape& s) {
     }
     own.tokens_to = own.tokens_from = own.slots_to = own.slots_from = std::vector<int>(s.ranks);
     own.returns.resize(own.ids.size());
+    for (int token = 0; token < s.tokens; ++token) own.results.push_back({seed++, token, 0});
+    for (int slot = 0; slot < s.tokens * kTopK; ++slot) {
+      own.weights.push_back(weight_of(slot));
+      own.results[slot / kTopK].factor += weight_of(slot) * gain_of(own.ids[slot]);
+    }
   }
   std::vector<int> arrived(s.ranks);
   for (int from = 0; from < s.ranks; ++from) {
@@ -76,11 +89,16 @@ std::vector<routes> route(const shape& s) {
         const int row = id % s.local_experts() * s.capacity() + counts[id]++;
         target.unpack.push_back({arrived[to] - 1, row});
         target.expected.push_back({from * s.tokens + token, row});
+        target.outputs.push_back({from * s.tokens + token, row, gain_of(id)});
         target.pack_back.push_back({row, static_cast<int>(target.pack_back.size())});
         source.slots_from[to] = ++target.slots_to[from];
         source.returns[slot] = returned++;
       }
     }
+  }
+  for (int rank = 0; rank < s.ranks; ++rank) {
+    const auto first = counts.begin() + ptrdiff_t{rank} * s.local_experts();
+    all[rank].counts.assign(first, first + s.local_experts());
   }
   return all;
 }
@@ -102,15 +120,21 @@ __global__ void weigh(const int* returns, const float* weights, const uint4* row
   result[blockIdx.x * vectors + i] = narrow(total);
 }
 
-/// Sets each row `to` to `factor` times the token of seed `from`; or, with `errors`, compares it with that.
-__global__ void visit_rows(const move* moves, size_t count, element* rows, size_t hidden, float factor,
+/// Sets each row `to` to `sign` times its factor times the token of seed `from`; or, with `errors`, compares it.
+__global__ void visit_rows(const move* moves, size_t count, element* rows, size_t hidden, float sign,
                            unsigned* errors) {
   sweep(count * hidden, [&](size_t i) {
     const move row = moves[i / hidden];
-    const element expected = narrow(factor * value_of(row.from, i % hidden));
+    const element expected = narrow(sign * row.factor * value_of(row.from, i % hidden));
     element& found = rows[row.to * hidden + i % hidden];
     if (errors == nullptr) found = expected;
     if (found != expected) atomicAdd(errors, 1U);
+  });
+}
+
+__global__ void compare_counts(const int32_t* found, const int32_t* expected, size_t count, unsigned* errors) {
+  sweep(count, [&](size_t i) {
+    if (found[i] != expected[i]) atomicAdd(errors, 1U);
   });
 }
 
@@ -125,7 +149,7 @@ struct table : device_array<move> {
   explicit table(const std::vector<move>& moves) : device_array(moves), size(moves.size()) {}
 };
 
-/// A rank's side of the layer. Its experts return their rows unchanged, and each slot weighs a half.
+/// A rank's side of the layer.
 class side {
  public:
   side(const rank& self, const shape& s, const routes& own)
@@ -137,10 +161,13 @@ class side {
         unpack_(own.unpack),
         pack_back_(own.pack_back),
         expected_(own.expected),
+        outputs_(own.outputs),
+        results_(own.results),
         ids_(own.ids),
         returns_(own.returns),
-        counts_(s.local_experts()),
-        weights_(std::vector<float>(own.ids.size(), 0.5F)),
+        counts_(std::vector<int32_t>(s.local_experts(), -1)),
+        expected_counts_(own.counts),
+        weights_(own.weights),
         tokens_(static_cast<size_t>(s.tokens) * s.hidden),
         result_(static_cast<size_t>(s.tokens) * s.hidden),
         plain_rows_(s.on_windows ? 0 : s.packed_elements()),
@@ -148,13 +175,18 @@ class side {
 
   void prepare(bool combines) const {
     visit(tokens_of_, tokens_.get(), 1, nullptr);
-    visit(expected_, rows_, combines ? 1 : -1, nullptr);
+    visit(outputs_, rows_, combines ? 1 : -1, nullptr);
     visit(tokens_of_, result_.get(), -1, nullptr);
   }
 
   void check(bool combines) const {
-    visit(combines ? tokens_of_ : expected_, combines ? result_.get() : rows_, combines ? kTopK * 0.5F : 1,
-          self_.errors);
+    visit(combines ? results_ : expected_, combines ? result_.get() : rows_, 1, self_.errors);
+  }
+
+  /// Only the fused dispatch gives them.
+  void check_counts() const {
+    hipLaunchKernelGGL(compare_counts, dim3(1), dim3(kSweepThreads), 0, self_.stream, counts_.get(),
+                       expected_counts_.get(), own_.counts.size(), self_.errors);
   }
 
   /// Without `trades`, it launches the kernels alone.
@@ -182,9 +214,9 @@ class side {
   [[nodiscard]] size_t vectors() const { return shape_.hidden / kPerVector; }
   [[nodiscard]] dim3 grid_for(size_t rows) const { return dim3(rows, (vectors() + kThreads - 1) / kThreads); }
 
-  void visit(const table& rows, element* of, float factor, unsigned* errors) const {
+  void visit(const table& rows, element* of, float sign, unsigned* errors) const {
     hipLaunchKernelGGL(visit_rows, dim3(kSweepBlocks), dim3(kSweepThreads), 0, self_.stream, rows.get(), rows.size, of,
-                       shape_.hidden, factor, errors);
+                       shape_.hidden, sign, errors);
   }
 
   void shift(const table& moves, const uint4* from, uint4* to) const {
@@ -210,8 +242,8 @@ class side {
   const rank& self_;
   const shape shape_;
   const routes& own_;
-  const table tokens_of_, pack_, unpack_, pack_back_, expected_;
-  const device_array<int32_t> ids_, returns_, counts_;
+  const table tokens_of_, pack_, unpack_, pack_back_, expected_, outputs_, results_;
+  const device_array<int32_t> ids_, returns_, counts_, expected_counts_;
   const device_array<float> weights_;
   const device_array<element> tokens_, result_, plain_rows_;
   element* const rows_;
@@ -239,6 +271,8 @@ cell measure(const ranks& job, const shape& s, bool combines, const options& cho
   job.synchronize();
   result.time =
       call.time(job, chosen, [&](const rank& self) { sides[self.index].run_fused(moes[self.index], combines); });
+  job.each([&](const rank& self) { sides[self.index].check_counts(); });
+  job.expect_no_errors("MoE's counts");
   for (const cclMoe_t& moe : moes) BENCH_CHECK(cclMoeDestroy(&moe));
   const int sharers = (job.size() + device_count() - 1) / device_count();
   result.figures = {{"us for a copy", time_memcpy(2 * bytes * sharers, call.calls, chosen.samples).median}};

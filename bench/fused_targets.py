@@ -8,53 +8,42 @@ status is 0 if all was measured.
 """
 
 import argparse
-import json
 import re
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
-from collective_plan import MAIN_RANKS, TUNINGS, Run
-from collective_runs import environment, require_program
-from compare import CompareError, load
+from collective_plan import MAIN_RANKS, TUNINGS, Run, tunings_for
+from programs import require_program, run_into
+from results import BenchError, Timing
 
 PATIENCE_SECONDS = 300
 NORM_LIMITS = {1: 0.7, 16: 0.7, 128: 0.85}
 MOE_RANKS = 8  # With other numbers, dispatch and combine need only be quicker.
 
-Cell = Mapping[str, float]
 
-
-def measure(program: Path, cells: str, settings: dict[str, str], flags: list[str]) -> dict[str, Cell]:
-    """Each cell's further figures, with its two medians as `us` and `beside_us`."""
+def measure(program: Path, cells: str, settings: dict[str, str], flags: list[str]) -> dict[str, Timing]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "fused.json"
-        command = [str(program.absolute()), f"--filter={cells}", f"--json={path}", *flags]
-        try:
-            subprocess.run(command, env=environment(settings), stdout=sys.stderr, timeout=PATIENCE_SECONDS, check=True)
-        except subprocess.SubprocessError as error:
-            raise CompareError(str(error)) from error
-        load(path)
-        rows = json.loads(path.read_text())["cells"]
-    return {row["name"]: row | {key: row[key]["median"] for key in ("us", "beside_us")} for row in rows}
+        return run_into(path, program, [f"--filter={cells}", *flags], settings, PATIENCE_SECONDS).cells
 
 
 def best_of_nccl(program: Path, ranks: int, flags: list[str]) -> dict[str, float]:
     best: dict[str, float] = {}
     for side in ("default", *TUNINGS):
-        cells = "" if side == "default" else "norm, windows"  # The tunings steer the kernels for windows.
+        # To all but the all-reduce on windows, the tunings are one, as they are to all-to-all.
+        cells = "" if side in ("default", *tunings_for("alltoall")) else "norm, windows"
         settings = Run(side, ranks, (), (), (), ()).settings
         for name, cell in measure(program, f"{ranks} ranks, {cells}", settings, flags).items():
-            best[name] = min(cell["us"], best.get(name, cell["us"]))
+            best[name] = min(cell.median, best.get(name, cell.median))
     return best
 
 
-def targets(name: str, cell: Cell, nccl: float | None) -> Iterator[tuple[str, float, float]]:
+def targets(name: str, cell: Timing, nccl: float | None) -> Iterator[tuple[str, float, float]]:
     """What a cell is set beside, that time, and the largest ratio that meets the target."""
     if nccl is None:
-        yield "unfused", cell["beside_us"], 1
+        yield "unfused", cell.figures["beside_us"], 1
         return
     tokens = int(name.rsplit(maxsplit=1)[1])
     if "norm" in name:
@@ -64,7 +53,7 @@ def targets(name: str, cell: Cell, nccl: float | None) -> Iterator[tuple[str, fl
     else:
         yield "NCCL", nccl, 0.5
         if tokens == 128:
-            yield "a copy", cell["us for a copy"], 1.5
+            yield "a copy", cell.figures["us for a copy"], 1.5
 
 
 def main() -> int:
@@ -85,11 +74,11 @@ def main() -> int:
             for name, cell in measure(args.ccl, f"{ranks} ranks, ", {}, flags).items():
                 peer = None if re.search("GEMM|stencil", name) else nccl[name]
                 for basis, time, limit in targets(name, cell, peer):
-                    ratio = cell["us"] / time
+                    ratio = cell.median / time
                     verdicts.append(ratio <= limit)
                     verdict = "met" if verdicts[-1] else "SHORT"
-                    print(f"{name:50} {cell['us']:9.2f} {basis:>8} {time:9.2f} {ratio:6.2f} of {limit:4.2f} {verdict}")
-    except CompareError as error:
+                    print(f"{name:50} {cell.median:9.2f} {basis:>8} {time:9.2f} {ratio:6.2f} of {limit:4.2f} {verdict}")
+    except BenchError as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 1
     print(f"\n{sum(verdicts)} of {len(verdicts)} targets are met; times are microseconds")

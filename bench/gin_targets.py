@@ -10,7 +10,6 @@ All traffic stays on loopback. A missed target is a result, not an error: the st
 import argparse
 import csv
 import functools
-import json
 import os
 import shutil
 import socket
@@ -21,7 +20,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from compare import CompareError, call, load
+from programs import run_into
+from results import BenchError
 
 TRANSPORTS = ["tcp", "sysv,cma"]
 BARRIERS = ("fence None", "fence Put|Get", "world")
@@ -48,20 +48,16 @@ class Target:
 
 def use_transport(transport: str) -> None:
     """For every program that starts from now on, whatever the caller had set."""
-    os.environ.update(UCX_TLS=transport, UCX_NET_DEVICES="lo", NCCL_SOCKET_IFNAME="=lo")
+    os.environ.update(UCX_TLS=transport, UCX_NET_DEVICES="lo")
 
 
 def run_benchmark(args: argparse.Namespace, cells: str, transport: str) -> dict[str, Cell]:
-    """Each cell's further figures, with its two medians as `us` and `beside_us`."""
+    """Each cell's figures, with its two medians as `us` and `beside_us`."""
     path = args.out / f"{''.join(c if c.isalnum() else '-' for c in f'gin.{cells}.{transport}')}.json"
-    flags = [f"--filter={cells}", f"--samples={args.samples}", f"--json={path}", *["--quick"] * args.quick]
+    flags = [f"--filter={cells}", f"--samples={args.samples}", *["--quick"] * args.quick]
     use_transport(transport)
-    call([str(args.benchmark.absolute()), *flags], {}, PATIENCE_SECONDS * 5)
-    load(path)
-    return {
-        row["name"]: row | {key: row[key]["median"] for key in ("us", "beside_us")}
-        for row in json.loads(path.read_bytes())["cells"]
-    }
+    result = run_into(path, args.benchmark, flags, {}, PATIENCE_SECONDS * 5)
+    return {name: cell.figures for name, cell in result.cells.items()}
 
 
 def free_port() -> int:
@@ -83,12 +79,12 @@ def run_perftest(program: str, transport: str, test: str, size: int, iterations:
             finally:
                 server.kill()
     except OSError as error:
-        raise CompareError(f"cannot run {program}: {error.strerror}") from error
+        raise BenchError(f"cannot run {program}: {error.strerror}") from error
     lines = [line.strip() for line in output.splitlines() if line.count(",") > 3 and not line.startswith("[")]
     try:
         return {key: float(value) for key, value in list(csv.DictReader(lines))[-1].items()}
     except (IndexError, TypeError, ValueError) as error:
-        raise CompareError(f"cannot read the output of {' '.join(client)}:\n{output}") from error
+        raise BenchError(f"cannot read the output of {' '.join(client)}:\n{output}") from error
 
 
 def run_client(command: list[str], server: "subprocess.Popen[bytes]") -> str:
@@ -97,15 +93,15 @@ def run_client(command: list[str], server: "subprocess.Popen[bytes]") -> str:
     while True:
         time.sleep(0.05)
         if server.poll() is not None:
-            raise CompareError(f"the server for {' '.join(command)} ended with status {server.returncode}")
+            raise BenchError(f"the server for {' '.join(command)} ended with status {server.returncode}")
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False)
         except subprocess.TimeoutExpired as error:
-            raise CompareError(f"{' '.join(command)} did not end in {PATIENCE_SECONDS} s") from error
+            raise BenchError(f"{' '.join(command)} did not end in {PATIENCE_SECONDS} s") from error
         if done.returncode == 0:
             return done.stdout
         if "refused" not in done.stdout + done.stderr or time.monotonic() > deadline:
-            raise CompareError(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
+            raise BenchError(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
 
 
 def direct_targets(args: argparse.Namespace) -> list[Target]:
@@ -142,7 +138,7 @@ def proxy_targets(args: argparse.Namespace, transport: str) -> list[Target]:
 
 def speed(args: argparse.Namespace) -> None:
     if not shutil.which(args.perftest):
-        raise CompareError(f"cannot find {args.perftest}: install ucx-utils, or name the program with --perftest")
+        raise BenchError(f"cannot find {args.perftest}: install ucx-utils, or name the program with --perftest")
     targets = direct_targets(args)
     for transport in args.transport:
         targets += proxy_targets(args, transport)
@@ -187,7 +183,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             args.out = args.out or Path(scratch)
             {"speed": speed, "growth": growth}[args.command](args)
-    except CompareError as error:
+    except BenchError as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 1
     return 0

@@ -60,7 +60,7 @@ std::optional<options> parse(int argc, char** argv) {
 int guard(const char* program, const std::function<void()>& body) {
   // Ranks that share a GPU need a hardware queue each. The runtimes read these when they start.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);  // NOLINT(concurrency-mt-unsafe)
-  setenv("GPU_MAX_HW_QUEUES", "16", 0);            // NOLINT(concurrency-mt-unsafe)
+  setenv("GPU_MAX_HW_QUEUES", "32", 0);            // NOLINT(concurrency-mt-unsafe)
   try {
     body();
     return 0;

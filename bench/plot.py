@@ -15,9 +15,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import matplotlib
-from compare import CompareError, Result, Timing, load
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogFormatter, LogLocator, NullLocator
+from results import BenchError, Result, Timing, load
 
 UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 SIZE = re.compile(rf", (\d+) ({'|'.join(UNITS)})\b")
@@ -37,12 +37,10 @@ def collect(results: dict[Path, Result], words: str) -> dict[tuple[str, str], Li
             if words in name and (size := SIZE.search(name)) and int(size[1]) > 0:
                 lines[source, SIZE.sub("", name)][int(size[1]) * UNITS[size[2]]] = timing
     if not lines:
-        raise CompareError(f"no cell has a size in its name{words and f', and {words!r} too'}")
+        raise BenchError(f"no cell has a size in its name{words and f', and {words!r} too'}")
     if len(lines) > MOST_LINES:
         series = "".join(f"\n  {name}" for name in dict.fromkeys(name for _, name in lines))
-        raise CompareError(
-            f"that would be {len(lines)} lines, but {MOST_LINES} fit; choose with --filter from:{series}"
-        )
+        raise BenchError(f"that would be {len(lines)} lines, but {MOST_LINES} fit; choose with --filter from:{series}")
     return lines
 
 
@@ -94,7 +92,7 @@ def main() -> int:
         caption = " ".join(dict.fromkeys(f"{result.device}. {result.note}" for result in results.values()))
         with matplotlib.rc_context({"svg.fonttype": "none", "text.parse_math": False}):
             draw(collect(results, args.filter), caption).savefig(args.out)
-    except (CompareError, OSError) as error:
+    except (BenchError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 1
     return 0

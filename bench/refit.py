@@ -14,8 +14,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from collective_runs import KIB, environment, label, measure, rank_counts, read, require_program
-from compare import CompareError, load
+from collective_runs import KIB, label, measure, rank_counts, read
+from programs import require_program
+from results import BenchError, load
 
 # Each setting ends an algorithm. The last algorithm, which takes all larger sizes, has none.
 SETTINGS = {
@@ -43,11 +44,11 @@ def time_algorithm(args: argparse.Namespace, place: int | None, sizes: list[int]
     flags += ["--warmup_iters=0", f"--samples={args.samples}", *["--iters=2"] * args.quick]
     name = LAST_ALGORITHM[args.buffers] if place is None else ALGORITHMS[place]
     print(f"Timing: {name}", file=sys.stderr)
-    if failure := measure(args.benchmark, flags, environment(forced), path, PATIENCE_SECONDS):
-        raise CompareError(f"{args.benchmark} failed: {failure}")
+    if failure := measure(args.benchmark, flags, forced, path, PATIENCE_SECONDS):
+        raise BenchError(f"{args.benchmark} failed: {failure}")
     results = read(path)
     if any(cell.wrong for cells in results.values() for cell in cells):
-        raise CompareError(f"the algorithm '{name}' gave wrong elements")
+        raise BenchError(f"the algorithm '{name}' gave wrong elements")
     return {series.collective: [cell.us for cell in cells] for series, cells in results.items()}
 
 
@@ -106,7 +107,7 @@ def main() -> int:
     try:
         with tempfile.TemporaryDirectory() as scratch:
             refit(args, Path(scratch))
-    except (CompareError, OSError) as error:
+    except (BenchError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 1
     return 0

@@ -1,10 +1,10 @@
 // How the time and the memory of set-up grow: with ranks, with windows, and over life cycles.
 #include <malloc.h>
 
-#include <chrono>
 #include <cstdlib>
 #include <optional>
 
+#include "clock.hpp"
 #include "process.hpp"
 #include "ranks.hpp"
 #include "report.hpp"
@@ -79,12 +79,9 @@ cost cost_of(int things, const std::function<void()>& work) {
     return cost{0, resident_mebibytes(), static_cast<double>(open_sockets())};
   };
   const cost before = held();
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
+  const double time = microseconds(work);
   const cost after = held();
-  return {time.count() / things, (after.mebibytes - before.mebibytes) / things,
-          (after.sockets - before.sockets) / things};
+  return {time / things, (after.mebibytes - before.mebibytes) / things, (after.sockets - before.sockets) / things};
 }
 
 cost cost_of_ranks(int count) {

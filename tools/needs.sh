@@ -145,7 +145,6 @@ need_pytest() {
   install_required
 }
 
-# need_to_test BACKEND
 need_to_test() {
   need_pytest
   unless pkg-config has pkg-config

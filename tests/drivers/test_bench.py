@@ -311,7 +311,7 @@ def test_a_cell_that_is_wrong_or_gone_is_a_regression(compare_records):
 
 def test_compare_names_what_is_missing(compare, tmp_path):
     assert "absent.json: No such file" in compare("files", tmp_path / "absent.json", tmp_path / "absent.json").stderr
-    assert "bench/barrier is not built: name NCCL's folder with --nccl" in compare("run", tmp_path).stderr
+    assert "bench/barrier is not a program" in compare("run", tmp_path).stderr
 
 
 def test_compare_runs_both_builds_and_gives_only_nccl_its_settings(compare, tmp_path):
@@ -323,6 +323,6 @@ def test_compare_runs_both_builds_and_gives_only_nccl_its_settings(compare, tmp_
             f"echo '{json.dumps(result(a=median))}' >\"${{word#--json=}}\"\n"
         )
         program.chmod(0o755)
-    done = compare("run", tmp_path, "--only=barrier", "--quick", env={"NCCL_MULTI_RANK_GPU_ENABLE": None}, check=True)
+    done = compare("run", tmp_path, "--only=barrier", "--quick", env={"NCCL_MULTI_RANK_GPU_ENABLE": 0}, check=True)
     assert done.stderr.splitlines() == ["bench: --quick []", "bench/nccl: --quick [1]"]
     assert "worst cell: 0.250 (a)" in done.stdout

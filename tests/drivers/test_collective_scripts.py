@@ -1,7 +1,6 @@
 """What bench/collective_targets.py and bench/refit.py conclude, from a stand-in for the benchmark with known times."""
 
 import json
-import re
 import sys
 
 import pytest
@@ -69,12 +68,11 @@ def lines(done):
 def test_each_cell_is_held_to_its_own_limit_and_to_the_best_tuning(targets):
     ccl = "us, host = {'windows': 10.1, 'plain': 14}[buffers], {'windows': 4, 'plain': 6}[buffers]"
     nccl = "us = 10 if env.get('NCCL_SYM_CTAS') == '4' and size > 1024 else 20"
-    done = targets(*ONE_SERIES, "--bare=8=10,10,10,10,10", ccl=ccl, nccl=nccl, check=True)
+    done = targets(*ONE_SERIES, ccl=ccl, nccl=nccl, check=True)
     windows, plain = (f"8 all_reduce float {buffers}" for buffers in ("windows", "plain"))
     assert f"{windows} 10.10 0.51 10.10 1.01! 10.10 1.01! 10.10 1.01! 10.10 1.01 4.00 0.80 0%" in lines(done)
     assert f"{plain} 14.00 0.70! 14.00 0.70! 14.00 0.70! 14.00 0.70! 14.00 0.70 6.00 1.20! 0%" in lines(done)
-    assert "Over the bare kernels, in the geometric mean of 5 cells: 1.01" in lines(done)
-    assert lines(done)[-1] == "7 of 15 targets hold"
+    assert lines(done)[-1] == "6 of 14 targets hold"
 
 
 def test_only_nccl_gets_settings(targets, starts):
@@ -85,21 +83,10 @@ def test_only_nccl_gets_settings(targets, starts):
     assert all(env["NCCL_MAX_CTAS"] == "16" and "NCCL_ALGO" not in env for env in theirs)
 
 
-@pytest.mark.parametrize(
-    ("budget", "first"), [(30, ("all_reduce", "float")), (50, ("alltoall", "float")), (120, ("alltoall", "bfloat16"))]
-)
-def test_a_small_budget_puts_the_main_cells_first_and_none_is_measured_twice(budget, first, targets, starts):
-    targets(f"--budget={budget}", "--sides=ccl", check=True)
-    runs = [(each["flags"]["ngpus"], each["flags"]["collective"], each["flags"]["datatype"]) for each in starts()]
-    assert [(ranks, a.split(",")[-1], b.split(",")[-1]) for ranks, a, b in runs[:2]] == [("8", *first), ("2", *first)]
-    series = [(ranks, a, b) for ranks, some, types in runs for a in some.split(",") for b in types.split(",")]
-    assert len(series) == len(set(series)) == 4 * 4 * 2
-
-
-def test_a_run_that_hangs_ends_with_the_budget_and_keeps_its_cells(targets):
-    done = targets(*ONE_SERIES, "--budget=3", nccl="time.sleep(60 * (buffers == 'plain'))", timeout=30, check=True)
-    assert "default.8.1: stopped after" in done.stdout
-    assert any(re.fullmatch(r"8 all_reduce float windows .* 1.00 .* 0 of 4 tunings", line) for line in lines(done))
+def test_an_nccl_that_does_not_start_is_a_failure(targets):
+    done = targets(*ONE_SERIES, nccl="sys.exit('no GPU')")
+    assert done.returncode == 1
+    assert "default.8.1: status 1: no GPU" in done.stderr
 
 
 def test_the_collectives_after_one_that_nccl_fails_still_run(targets):
@@ -125,17 +112,13 @@ def test_the_sweep_names_steps_up_and_down(targets):
     assert "8 all_reduce float windows to 640M: no cliff" in lines(done)
 
 
-def test_stored_results_count_only_when_asked_for(targets, starts, tmp_path):
-    words = [*ONE_SERIES, "--sides=ccl,default", "--out", tmp_path / "results"]
+def test_stored_results_are_not_overwritten(targets, tmp_path):
+    words = [*ONE_SERIES, "--sides=ccl", "--out", tmp_path / "results"]
     targets(*words, check=True)
     assert "already has results" in targets(*words).stderr
-    (tmp_path / "results/ccl.8.1.json").unlink()
-    done = targets(*words, "--resume", ccl="us = 2", check=True)
-    assert [each["program"] for each in starts()] == ["ccl", "nccl", "ccl"]
-    assert lines(done)[-1] == "12 of 12 targets hold"
 
 
-@pytest.mark.parametrize("word", ["--ranks=1", "--ranks=2,", "--types=int8", "--bare=8=1,2", "--bare=x"])
+@pytest.mark.parametrize("word", ["--ranks=1", "--ranks=2,", "--types=int8"])
 def test_a_bad_option_is_refused(word, targets):
     done = targets(word)
     assert (done.returncode, done.stdout) == (2, "")

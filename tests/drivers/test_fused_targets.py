@@ -5,7 +5,7 @@ import sys
 STAND_IN = """#!{python}
 import json, os, sys
 flags = dict(word[2:].split("=") for word in sys.argv[1:])
-tuned = os.environ.get("NCCL_SYM_CTAS") == "8"
+tuned = os.environ.get("NCCL_SYM_CTAS") == "16"
 def us(value): return dict.fromkeys(("min", "median", "max"), value)
 cells = [
     {{"name": name, "us": us(time), "beside_us": us(9), "us for a copy": 2}}
@@ -33,7 +33,7 @@ def test_each_cell_is_held_to_its_own_limit_and_to_the_best_tuning(run, source_d
         "0.80 of 0.70 SHORT",
         "0.80 of 0.85 met",
         "0.95 of 1.00 met",
-        "0.20 of 0.50 met",
+        "0.40 of 0.50 met",
         "2.00 of 1.50 SHORT",
         "1.11 of 1.00 SHORT",
     ]

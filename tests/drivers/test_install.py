@@ -102,6 +102,7 @@ def test_cclcxx_compiles_then_links_through_a_link_to_it(prefix, build, project,
 
 def test_cclcxx_passes_on_an_error_with_its_line(prefix, project, run):
     (project / "wrong.hip").write_text("int first;\nint second = undeclared;\n")
+    assert "version.c is C; compile it" in run([prefix / "bin/cclc++", "wrong.hip", "version.c"], cwd=project).stderr
     result = run([prefix / "bin/cclc++", "wrong.hip"], cwd=project)
     assert result.returncode != 0
     assert "wrong.hip:2" in result.stderr or "wrong.hip(2)" in result.stderr
@@ -177,3 +178,13 @@ def test_nccl_home(kernel_compiler, backend, cmake_cache, prefix, build, project
 
 def test_pkg_config_names_nccl_home(prefix, pkg_config):
     assert Path(*pkg_config("--variable=nccl_home", "ccl")).resolve() == prefix / "lib/ccl/nccl_home"
+
+
+def test_the_manual_s_first_program_builds_against_dev_install(run, source_dir, build_dir, cmake_cache, tmp_path):
+    backend = cmake_cache["CCL_BACKEND"]
+    if build_dir.resolve() != source_dir / "build" / backend:
+        pytest.skip("it would build the library again: it runs in the tree that ./dev makes")
+    settings = {name: cmake_cache[name] for name in ("CCL_BACKEND", "CCL_UCX", "CCL_WERROR", "CCL_MERGE_TESTS")}
+    commands = (source_dir / "docs/start.md").read_text().split("```sh\n")[1].split("```")[0]
+    commands = commands.replace("~", str(tmp_path)).replace("./fused", "fused").replace(" fused", f" {tmp_path}/fused")
+    assert "exact" in run("bash", "-ec", commands, cwd=source_dir, env=settings, timeout=900, check=True).stdout
