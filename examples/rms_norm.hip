@@ -60,7 +60,8 @@ cclWorkspaceHandle make_workspace(Rank& self) {
   return workspace;
 }
 
-__global__ void fused(ncclDevComm comm, cclWorkspaceHandle workspace, Partial partial, Norm norm, float* output) {
+__global__ __launch_bounds__(kThreads) void fused(ncclDevComm comm, cclWorkspaceHandle workspace, Partial partial,
+                                                  Norm norm, float* output) {
   const ccl::dda::session session{comm, workspace, blockIdx.x};
   const ccl::dda::range rows = ccl::dda::share(kTokens, blockIdx.x, gridDim.x, 1);
   ccl::fused::all_reduce_rms_norm(ncclCoopCta{}, session, partial, norm, output, rows);

@@ -1,6 +1,7 @@
 """AMD's machine code has the fences, cache bits and vector widths that its memory model asks for. Nothing is run."""
 
 import re
+import shutil
 
 import pytest
 from amd_assembly import (
@@ -14,11 +15,16 @@ from amd_assembly import (
     acquire_faults,
     release_faults,
 )
-from toolchains import inside_rocm, make_workspace
+from toolchains import SOURCE, inside_rocm, make_workspace
 
 pytestmark = pytest.mark.amd
 
 TARGETS = [(rocm, gpu) for rocm in (6, 7) for gpu in SYSTEM_SCOPE if (rocm, gpu) != (6, "gfx950")]
+
+
+def hipcc(rocm, gpu):
+    command = [*inside_rocm(rocm), "hipcc", "-O3", f"--offload-arch={gpu}", "--cuda-device-only", "-S", "-o", "-"]
+    return [*command, "-Iinclude/ccl_compat", "-Iinclude"]
 
 
 @pytest.fixture(scope="module", params=TARGETS, ids=lambda target: "rocm{}-{}".format(*target))
@@ -33,9 +39,7 @@ def scope(target):
 
 @pytest.fixture(scope="module")
 def compile_kernels(target, run):
-    rocm, gpu = target
-    command = [*inside_rocm(rocm), "hipcc", "-O3", f"--offload-arch={gpu}", "--cuda-device-only", "-S", "-o", "-"]
-    command += ["-Iinclude/ccl_compat", "-Iinclude", "amd_kernels.hip"]
+    command = [*hipcc(*target), "amd_kernels.hip"]
     return lambda workspace, *flags: run([*command, *flags], cwd=workspace, timeout=300, check=True).stdout
 
 
@@ -107,3 +111,12 @@ def test_data_moves_sixteen_bytes_at_a_time_through_registers(name, assembly):
     assert any(at in kernel.reach({at}) for at in loads), "no loop has a 16-byte load"
     assert any(at in kernel.reach({at}) for at in stores), "no loop has a 16-byte store"
     assert kernel.scratch_bytes == 0
+
+
+def test_the_norm_calls_none_of_its_lambdas(run, tmp_path):
+    """A call would put the row, which is to stay in registers, into scratch memory."""
+    shutil.copytree(SOURCE / "examples", make_workspace(tmp_path) / "examples")
+    assembly = run([*hipcc(7, "gfx942"), "examples/rms_norm.hip"], cwd=tmp_path, timeout=300, check=True).stdout
+    functions = re.findall(r"\.type\s+(\w+),@function", assembly)
+    assert any(name.startswith("_Z5fused") for name in functions)
+    assert [name for name in functions if name.startswith("_ZZ")] == []

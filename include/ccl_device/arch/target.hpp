@@ -20,3 +20,10 @@
 #define CCL_UNROLL
 #define CCL_NO_UNROLL
 #endif
+
+// After the parameters of a long lambda with several callers. hipcc would call it, with its captures in scratch memory.
+#if defined(__HIP_DEVICE_COMPILE__) && !defined(__HIP_PLATFORM_CPU__)
+#define CCL_INLINED __attribute__((always_inline))
+#else
+#define CCL_INLINED
+#endif

@@ -99,7 +99,7 @@ class row_held {
     quick.await_launch();
     quick.read_state();
     if (CCL_UNLIKELY(!is_whole)) {
-      load([&](int k) {
+      load([&](int k) CCL_INLINED {
         return packed::gather([&](int i) { return src(first_of(k) + i); }, static_cast<int>(width_ - first_of(k)));
       });
     } else {
@@ -153,7 +153,7 @@ class row_held {
 
   template <class Load>
   CCL_DEVICE void load(Load run_of) {
-    for_slots([&](int k) { slots_[k].words = bit_cast<values<uint64_t, kWords>>(run_of(k)); });
+    for_slots([&](int k) CCL_INLINED { slots_[k].words = bit_cast<values<uint64_t, kWords>>(run_of(k)); });
   }
 
   template <class Step>

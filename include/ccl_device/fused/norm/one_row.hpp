@@ -25,7 +25,7 @@ class row_normalizer {
 
   template <class Session, class Src>
   CCL_DEVICE ncclResult_t reduce_and_run(const Session& on, Src input) {
-    const auto meanwhile = [&] { is_whole_ ? load<true>() : load<false>(); };
+    const auto meanwhile = [&]() CCL_INLINED { is_whole_ ? load<true>() : load<false>(); };
     const ncclResult_t result = dda::all_reduce_row(ncclCoopCta{}, on, input, layer_.hidden, row_, x_, meanwhile);
     if (result != ncclSuccess) return result;
     __shared__ measures of_tiles[kMostTiles];
