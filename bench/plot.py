@@ -35,6 +35,8 @@ def collect(results: dict[Path, Result], words: str) -> dict[tuple[str, str], Li
         source = f"{result.library} ({path})" if result.library in repeated else result.library
         for name, timing in result.cells.items():
             if words in name and (size := SIZE.search(name)) and int(size[1]) > 0:
+                if timing.is_wrong:
+                    raise BenchError(f"{path}: cell '{name}' gave wrong results, so its time means nothing")
                 lines[source, SIZE.sub("", name)][int(size[1]) * UNITS[size[2]]] = timing
     if not lines:
         raise BenchError(f"no cell has a size in its name{words and f', and {words!r} too'}")

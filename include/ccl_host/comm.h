@@ -85,6 +85,9 @@ CCL_EXPORT ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclC
  */
 CCL_EXPORT ncclResult_t cclCommFailSetup(ncclComm_t comm, ncclResult_t result, const char* reason);
 
+/** The same in place of ncclCommInitRank. */
+CCL_EXPORT ncclResult_t cclCommFailInit(int nranks, ncclUniqueId id, int rank, ncclResult_t result, const char* reason);
+
 /** Local. Waits for the calls issued on `comm` outside graphs. After it, this rank refuses further ones. */
 CCL_EXPORT ncclResult_t ncclCommFinalize(ncclComm_t comm) CCL_LINK_AS(CommFinalize);
 

@@ -50,7 +50,7 @@ typedef struct CCL_ABI cclMoe {
   cclMoeHandle_t handle;
 } cclMoe_t;
 
-/** Collective, like ncclDevCommCreate. */
+/** Collective, like ncclDevCommCreate. A config that differs between ranks is refused, with the field's name. */
 CCL_EXPORT ncclResult_t cclMoeCreate(ncclComm_t comm, const cclMoeConfig_t* config, cclMoe_t* moe);
 
 /** Local. It waits for the communicator's calls that were issued outside graphs. A communicator takes its layers along.

@@ -40,9 +40,10 @@ struct ccl_call {
  */
 ncclResult_t ccl_submit(struct ccl_call* call, ncclResult_t checked);
 
-/* ncclDevCommCreate under another name. */
+/* ncclDevCommCreate under another name. The ranks also compare `layer`. */
 ncclResult_t ccl_submit_dev_comm(const char* name, ncclComm_t comm, ncclResult_t checked,
-                                 const ncclDevCommRequirements_t* requirements, ncclDevComm_t* dev_comm);
+                                 const ncclDevCommRequirements_t* requirements, struct ccl_plan_layer layer,
+                                 ncclDevComm_t* dev_comm);
 
 /* The same for a data call, which no other rank hears of if it is refused. */
 ncclResult_t ccl_submit_request(struct ccl_request request);

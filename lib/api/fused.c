@@ -38,6 +38,11 @@ ncclResult_t cclAllReduceRmsNormFp8(const void* input, const void* residualIn, c
   return ccl_submit_request(request);
 }
 
+static struct ccl_plan_layer layer_of(const cclMoeConfig_t* config) {
+  return (struct ccl_plan_layer){config->experts,  config->topK,          config->hidden, config->maxTokens,
+                                 config->capacity, (int32_t)config->type, config->fp8};
+}
+
 ncclResult_t cclMoeCreate(ncclComm_t comm, const cclMoeConfig_t* config, cclMoe_t* moe) {
   CCL_TRY(ccl_comm_acquire_ready(comm));
   const cclWorkspaceHandle_t* collectives = &comm->collectives->workspace;
@@ -54,7 +59,9 @@ ncclResult_t cclMoeCreate(ncclComm_t comm, const cclMoeConfig_t* config, cclMoe_
   requirements.ginConnectionType = collectives->usesGin ? NCCL_GIN_CONNECTION_FULL : NCCL_GIN_CONNECTION_NONE;
   requirements.ginContextCount = 1;
   ccl_comm_release(comm);
-  return ccl_submit_dev_comm(__func__, comm, checked, &requirements, moe ? &moe->devComm : NULL);
+  const struct ccl_plan_layer layer =
+      moe && checked == ncclSuccess ? layer_of(&moe->handle.config) : (struct ccl_plan_layer){0};
+  return ccl_submit_dev_comm(__func__, comm, checked, &requirements, layer, moe ? &moe->devComm : NULL);
 }
 
 static ncclResult_t drain(void* argument) {

@@ -104,6 +104,15 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId i
   return submit_init(created, comm, &id, &objection);
 }
 
+ncclResult_t cclCommFailInit(int nranks, ncclUniqueId id, int rank, ncclResult_t result, const char* reason) {
+  int device = 0;
+  ccl_current_device(&device); /* To tell the others needs none. */
+  const struct ccl_error objection = ccl_error_capture(ccl_fail_for_user(result, reason));
+  ncclComm_t created;
+  CCL_TRY(ccl_group_note(ccl_comm_new(rank, nranks, device, true, &created)));
+  return submit_init(created, NULL, &id, &objection);
+}
+
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId id, int rank) {
   return ncclCommInitRankConfig(comm, nranks, id, rank, NULL);
 }

@@ -31,33 +31,30 @@ static ncclResult_t run_dev_comm(const struct ccl_call* call, ncclResult_t mine)
 }
 
 ncclResult_t ccl_submit_dev_comm(const char* name, ncclComm_t comm, ncclResult_t checked,
-                                 const ncclDevCommRequirements_t* requirements, ncclDevComm_t* dev_comm) {
+                                 const ncclDevCommRequirements_t* requirements, struct ccl_plan_layer layer,
+                                 ncclDevComm_t* dev_comm) {
   CCL_TRY(ccl_comm_acquire_ready(comm));
   const struct ccl_plan_teams teams = {comm->nranks, comm->lsa_size};
   ccl_comm_release(comm);
   struct ccl_call call = {.name = name, .comm = comm, .run = run_dev_comm, .dev_comm = dev_comm};
-  return ccl_submit(&call, checked == ncclSuccess ? ccl_plan_make(requirements, &teams, &call.plan) : checked);
+  if (checked == ncclSuccess) checked = ccl_plan_make(requirements, &teams, &call.plan);
+  if (call.plan) call.plan->summary.layer = layer;
+  return ccl_submit(&call, checked);
 }
 
 ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements_t* requirements, ncclDevComm_t* devComm) {
   const ncclResult_t checked =
       requirements && devComm ? ncclSuccess : ccl_fail_null(devComm ? "requirements" : "devComm");
-  return ccl_submit_dev_comm(__func__, comm, checked, requirements, devComm);
+  return ccl_submit_dev_comm(__func__, comm, checked, requirements, (struct ccl_plan_layer){0}, devComm);
 }
 
 static ncclResult_t run_failure(const struct ccl_call* call, ncclResult_t mine) {
   return ccl_bootstrap_agree(call->comm->bootstrap, call->name, mine);
 }
 
-static ncclResult_t failure_of(ncclResult_t result, const char* reason) {
-  if (!reason) return ccl_fail_null("reason");
-  if (ccl_is_failure(result)) return ccl_fail(result, "%s", reason);
-  return ccl_fail(ncclInvalidArgument, "cclCommFailSetup needs a result that is an error, not %d", (int)result);
-}
-
 ncclResult_t cclCommFailSetup(ncclComm_t comm, ncclResult_t result, const char* reason) {
   CCL_TRY(ccl_comm_acquire_ready(comm));
   ccl_comm_release(comm);
   struct ccl_call call = {.name = "a set-up call", .comm = comm, .run = run_failure};
-  return ccl_submit(&call, failure_of(result, reason));
+  return ccl_submit(&call, ccl_fail_for_user(result, reason));
 }

@@ -71,6 +71,12 @@ struct ccl_error ccl_error_make(ncclResult_t result, const char* format, ...) {
   return error;
 }
 
+ncclResult_t ccl_fail_for_user(ncclResult_t result, const char* reason) {
+  if (!reason) return ccl_fail_null("reason");
+  if (ccl_is_failure(result)) return ccl_fail(result, "%s", reason);
+  return ccl_fail(ncclInvalidArgument, "to fail a call needs a result that is an error, not %d", (int)result);
+}
+
 bool ccl_error_decode(const void* body, size_t length, struct ccl_error* error) {
   if (length != sizeof *error) return false;
   memcpy(error, body, length);

@@ -38,6 +38,9 @@ void ccl_describe_errno(const char* format, ...) CCL_PRINTF(1);
 #define ccl_fail_null(name) ccl_fail(ncclInvalidArgument, "the argument `%s` is NULL", name)
 #define ccl_fail_memory(what) ccl_fail(ncclSystemError, "out of host memory for %s", what)
 
+/* Fails with a result and a reason from the user, or because they are none. */
+ncclResult_t ccl_fail_for_user(ncclResult_t result, const char* reason);
+
 /* Also clears HIP's own last error, which the user's next check would otherwise find. */
 ncclResult_t ccl_hip_result(hipError_t error, const char* call);
 

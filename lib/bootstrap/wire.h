@@ -17,7 +17,7 @@
 enum {
   CCL_WIRE_MAGIC = 0x316c6363,
   /* Rises with any change to the messages, to the records of a set-up call, or to what peers keep in shared memory. */
-  CCL_WIRE_VERSION = 5,
+  CCL_WIRE_VERSION = 6,
   CCL_MAX_RECORD_BYTES = 512,
   CCL_CALL_NAME_BYTES = 32,
   /* How long a full socket may refuse a message. Members and hubs read all the time. */

@@ -119,10 +119,21 @@ static ncclResult_t check_same(const char* field, int first, int other, int rank
                   other, rank);
 }
 
+static ncclResult_t check_same_layer(const struct ccl_plan_layer* first, const struct ccl_plan_layer* other, int rank) {
+  CCL_TRY(check_same("experts", first->experts, other->experts, rank));
+  CCL_TRY(check_same("topK", first->top_k, other->top_k, rank));
+  CCL_TRY(check_same("hidden", first->hidden, other->hidden, rank));
+  CCL_TRY(check_same("maxTokens", first->max_tokens, other->max_tokens, rank));
+  CCL_TRY(check_same("capacity", first->capacity, other->capacity, rank));
+  CCL_TRY(check_same("type", first->type, other->type, rank));
+  return check_same("fp8", first->fp8, other->fp8, rank);
+}
+
 ncclResult_t ccl_plan_check_alike(const struct ccl_plan_summary* summaries, int nranks) {
   const struct ccl_plan_summary* first = &summaries[0];
   for (int rank = 1; rank < nranks; rank++) {
     const struct ccl_plan_summary* other = &summaries[rank];
+    CCL_TRY(check_same_layer(&first->layer, &other->layer, rank));
     CCL_TRY(check_same("lsaBarrierCount", first->lsa_barrier_count, other->lsa_barrier_count, rank));
     CCL_TRY(check_same("ginConnectionType", first->connection, other->connection, rank));
     CCL_TRY(check_same("ginContextCount", first->context_count, other->context_count, rank));

@@ -17,6 +17,10 @@ struct ccl_plan_summary {
   uint64_t bytes;
   /* Over every buffer's place and size, and the list's GIN resources. */
   uint64_t buffers_hash;
+  /* The config of cclMoeCreate, or zeros. */
+  struct ccl_plan_layer {
+    int32_t experts, top_k, hidden, max_tokens, capacity, type, fp8;
+  } layer;
 };
 
 /* What a node of the list is given, and where creation writes it. */

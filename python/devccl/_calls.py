@@ -12,6 +12,7 @@ OPS = {"sum": 0, "prod": 1, "max": 2, "min": 3, "avg": 4}
 SEND, RECEIVE = 1, 2
 HALVES = {"send": SEND, "receive": RECEIVE, "both": SEND | RECEIVE}
 FLOAT32, INT32 = DTYPES["float32"], DTYPES["int32"]
+FUSED = DTYPES["float16"], DTYPES["bfloat16"], FLOAT32
 
 
 class Site(Protocol):
@@ -117,7 +118,7 @@ def all_to_all(site: Site, input: Any, output: Any) -> None:
     block, rest = divmod(to.elements, site.size)
     if rest:
         raise ArgumentError(f"`input` has shape {tuple(source.shape)}, which does not divide among {site.size} ranks")
-    if block and source.address == to.address:
+    if abs(source.address - to.address) < to.elements * to.dtype.size:
         raise ArgumentError("`input` and `output` overlap, and an all-to-all does not work in place")
     _native.all_to_all(source.address, to.address, block, to.dtype.nccl, site.handle, site.stream)
 
@@ -155,7 +156,7 @@ def all_reduce_rms_norm(
     source = to if input is None else site._operand("input", input)
     if not source.shape:
         raise ArgumentError("`input` has shape (), but needs an axis to normalize along")
-    *batch, hidden = source.shape
+    *batch, hidden = source.of(*FUSED).shape
     sums = site._operand("residual" if residual is None else "residual_out", residual_out, True)
     addend = sums if residual is None else site._operand("residual", residual)
     arrays = (

@@ -31,6 +31,17 @@ def unique_id() -> bytes:
     return _native.unique_id()
 
 
+@contextlib.contextmanager
+def _telling_peers(fail: Callable[[int, bytes], None]) -> Iterator[None]:
+    """Goes around a collective call's preparations. If they raise, `fail` takes the call's place."""
+    try:
+        yield
+    except Exception as error:
+        with contextlib.suppress(Error):
+            fail(result_of(error), str(error).encode(errors="replace"))
+        raise
+
+
 class BaseCommunicator(Collectives[Array]):
     """One rank of a job. A collective call succeeds on all ranks or raises on all.
 
@@ -50,8 +61,11 @@ class BaseCommunicator(Collectives[Array]):
             raise UsageError("this process is a fork of one with an open communicator; start it with 'spawn' instead")
         if not isinstance(unique_id, bytes | bytearray):
             raise TypeError(f"`unique_id` must be the bytes from devccl.unique_id(), not {type(unique_id).__name__}")
-        device = self._current_device() if device is None else integer("device", device)
-        self._adopt(_native.init_rank(bytes(unique_id), integer("rank", rank), integer("size", size), device))
+        place = bytes(unique_id), integer("rank", rank), integer("size", size)
+        with _telling_peers(lambda result, reason: _native.fail_init(*place, result, reason)):
+            device = self._current_device() if device is None else integer("device", device)
+            _native.check_device(device)
+        self._adopt(_native.init_rank(*place, device))
 
     @classmethod
     def from_mpi(cls: type[C], comm: Any, *, device: int | None = None) -> C:
@@ -157,16 +171,9 @@ class BaseCommunicator(Collectives[Array]):
         native = _native.Moe(self.handle, *config, element.nccl, bool(fp8))
         return Moe(self, native, experts, top_k, hidden, max_tokens, element, bool(fp8))
 
-    @contextlib.contextmanager
-    def _setting_up(self) -> Iterator[None]:
-        """Goes around a collective call's preparations. If they fail, the other ranks learn why."""
+    def _setting_up(self) -> contextlib.AbstractContextManager[None]:
         refuse_in_group("make a set-up call")
-        try:
-            yield
-        except Exception as error:
-            with contextlib.suppress(Error):
-                _native.fail_setup(self.handle, result_of(error), str(error).encode(errors="replace"))
-            raise
+        return _telling_peers(lambda result, reason: _native.fail_setup(self.handle, result, reason))
 
     @property
     def handle(self) -> int:

@@ -19,6 +19,8 @@ __all__ = ["Communicator", "mem_pool"]
 
 _DTYPES = {getattr(torch, name): dtype for name, dtype in DTYPES.items()}
 _between_graphs = torch.compiler.disable(BaseCommunicator._issue, reason="ccl's barriers and groups end a graph")
+_with_grad = torch.compiler.disable(BaseCommunicator._issue, reason="an output requires grad, and ccl has no gradients")
+_WRITTEN = {name: [at for at, part in enumerate(schema.split(",")) if "!" in part] for name, schema in SCHEMAS.items()}
 
 
 class Communicator(BaseCommunicator[torch.Tensor]):
@@ -65,6 +67,8 @@ class Communicator(BaseCommunicator[torch.Tensor]):
     def _issue(self, name: str, *arguments: Any) -> None:
         if not torch.compiler.is_compiling():
             super()._issue(name, *arguments)
+        elif torch.is_grad_enabled() and any(getattr(arguments[at], "requires_grad", False) for at in _WRITTEN[name]):
+            _with_grad(self, name, *arguments)  # To be refused there: inside a custom op, grad is always off.
         elif not open_groups:
             getattr(torch.ops.ccl, name)(self._order, self._key, *arguments)
         else:  # A graph would read its results before the group has begun.

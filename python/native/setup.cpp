@@ -23,13 +23,30 @@ nb::bytes unique_id() {
   return nb::bytes(&id, sizeof id);
 }
 
-Address init_rank(const nb::bytes& token, int rank, int size, int device) {
+ncclUniqueId id_from(const nb::bytes& token) {
   ncclUniqueId id;
   if (token.size() != sizeof id) {
     throw Failure(ncclInvalidArgument,
                   "a unique id has " + std::to_string(sizeof id) + " bytes, not " + std::to_string(token.size()));
   }
   std::memcpy(&id, token.data(), sizeof id);
+  return id;
+}
+
+void check_device(int device) {
+  const WithoutGil unlocked;
+  on_device(device, [] {});
+}
+
+void fail_init(const nb::bytes& token, int rank, int size, int result, const nb::bytes& reason) {
+  const ncclUniqueId id = id_from(token);
+  const char* text = reason.c_str();
+  const WithoutGil unlocked;
+  check(cclCommFailInit(size, id, rank, static_cast<ncclResult_t>(result), text));
+}
+
+Address init_rank(const nb::bytes& token, int rank, int size, int device) {
+  const ncclUniqueId id = id_from(token);
   const WithoutGil unlocked;
   ncclComm_t comm = nullptr;
   on_device(device, [&] { check(ncclCommInitRank(&comm, size, id, rank)); });
@@ -138,6 +155,8 @@ struct Moe {
 void bind_setup(nb::module_& module) {
   module.def("current_device", current_device);
   module.def("unique_id", unique_id);
+  module.def("check_device", check_device);
+  module.def("fail_init", fail_init);
   module.def("init_rank", init_rank);
   module.def("split", split);
   module.def("fail_setup", fail_setup);

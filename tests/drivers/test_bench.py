@@ -326,3 +326,11 @@ def test_compare_runs_both_builds_and_gives_only_nccl_its_settings(compare, tmp_
     done = compare("run", tmp_path, "--only=barrier", "--quick", env={"NCCL_MULTI_RANK_GPU_ENABLE": 0}, check=True)
     assert done.stderr.splitlines() == ["bench: --quick []", "bench/nccl: --quick [1]"]
     assert "worst cell: 0.250 (a)" in done.stdout
+
+
+def test_dev_bench_takes_the_caller_s_paths_and_explains_itself(run, source_dir, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(result(a=1)))
+    options = {"cwd": tmp_path, "env": {"CCL_NO_INSTALL": 1}, "check": True}
+    assert "worst cell: 1.000" in run(source_dir / "dev", "bench", "files", "a.json", "a.json", **options).stdout
+    assert "bench fused FOLDER" in run(source_dir / "dev", "bench", "--help", **options).stdout
+    assert "--patience" in run(source_dir / "dev", "bench", "collectives", "--help", **options).stdout

@@ -102,6 +102,14 @@ TEST("one rank's wrong argument fails the init on all ranks") {
   run_ranks(3, use, NULL);
 }
 
+static void fail_by_choice(struct rank* self) {
+  EXPECT_ERROR(self->rank == 1 ? cclCommFailInit(self->size, self->id, 1, ncclSystemError, "no such GPU")
+                               : ncclCommInitRank(&self->comm, self->size, self->id, self->rank),
+               ncclSystemError, "failed on rank 1: no such GPU");
+}
+
+TEST("a rank can fail the others' init with a reason of its own") { run_threads(3, fail_by_choice, NULL); }
+
 static void wait_in_vain(struct rank* self) {
   EXPECT_ERROR(ncclCommInitRank(&self->comm, 4, self->id, 2 * self->rank), ncclTimeout, "for ranks 1, 3");
 }

@@ -105,3 +105,31 @@ def test_an_expert_out_of_range_raises_the_kernel_s_message(alone):
 def test_example(run, source_dir, promised_output):
     output = run(sys.executable, source_dir / "examples/python/rms_norm.py", check=True)
     assert (output.stdout, output.stderr) == (promised_output("rms_norm.py"), "")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"experts": 4}, "experts is 2 on rank 0 and 4 on rank 1"),
+        ({"top_k": 2}, "topK is 1"),
+        ({"hidden": 32}, "hidden is 16"),
+        ({"max_tokens": 2}, "maxTokens is 1"),
+        ({"capacity": 5}, "capacity is 2"),
+        ({"dtype": "bfloat16"}, "type is 6"),
+        ({"fp8": True}, "fp8 is 0"),
+    ],
+)
+def test_layers_that_differ_are_refused_by_field(ranks, change, words):
+    usual = {"experts": 2, "top_k": 1, "hidden": 16, "max_tokens": 1, "dtype": "float16"}
+
+    def body(comm):
+        with pytest.raises(devccl.UsageError, match=words):
+            comm.moe(**(usual | change if comm.rank == 1 else usual))
+        comm.moe(**usual)
+
+    ranks(2, body)
+
+
+def test_the_norm_of_doubles_is_a_type_error(alone):
+    with pytest.raises(TypeError, match="`input` has dtype float64"):
+        alone.all_reduce_rms_norm(np.ones((1, 8)), np.ones((1, 8)), np.ones(8))

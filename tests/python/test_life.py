@@ -169,3 +169,13 @@ else:
         print("stopped")
 """
     assert script(text, check=True).stdout == news + "\n"
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize(("device", "words"), [(99, "cannot use device 99"), ("cpu", "`device` must be an integer")])
+def test_one_rank_s_bad_device_fails_the_init_on_all(device, words):
+    unique_id = devccl.unique_id()
+    with pytest.raises((TypeError, devccl.Error), match=words):
+        devccl.Communicator(unique_id, 1, 2, device=device)
+    with pytest.raises(devccl.Error, match=f"failed on rank 1: {words}"):
+        devccl.Communicator(unique_id, 0, 2)

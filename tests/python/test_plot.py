@@ -12,6 +12,7 @@ def plot(run, source_dir, tmp_path):
     def store_and_plot(records, *words, out="out.svg"):
         for name, (library, names) in records.items():
             cells = [{"name": cell, "bytes": 4000, "us": {"min": 1, "median": 2, "max": 3}} for cell in names]
+            cells = [cell | {"wrong": "bad" in cell["name"]} for cell in cells]
             record = {
                 "version": 1,
                 "benchmark": "b",
@@ -47,6 +48,7 @@ def test_lines_and_caption(plot, tmp_path, records, words, labels):
     [
         (["no size"], "out.svg", "no cell has a size"),
         ([f"series {n}, 8 B" for n in range(11)], "out.svg", "choose with --filter from:\n  series 0\n"),
+        (["sum, 8 B", "bad, 8 B"], "out.svg", "cell 'bad, 8 B' gave wrong results"),
         (SUMS, "absent/out.svg", "No such file"),
         (SUMS, "a", "the picture comes first"),
     ],

@@ -147,6 +147,21 @@ def test_a_compiled_barrier_orders_accesses_to_a_window(comm):
         assert exchange(torch.full_like(mine, step + comm.rank)).tolist() == [step + 1 - comm.rank] * 2
 
 
+def test_compiled_code_refuses_an_output_that_requires_grad(comm):
+    def doubled_sum(x):
+        comm.all_reduce(y := x * 2)
+        return y
+
+    x = ramp(comm).requires_grad_()
+    with pytest.raises(Exception, match="ccl has no gradients"):
+        torch.compile(doubled_sum, backend="aot_eager", fullgraph=True)(x)
+    compiled = torch.compile(doubled_sum, backend="aot_eager")
+    with pytest.raises(devccl.ArgumentError, match="`input` requires grad"):
+        compiled(x)
+    with torch.no_grad():
+        assert torch.equal(compiled(x), doubled_sum(x))
+
+
 def test_a_group_works_in_compiled_code(comm):
     def swap(x):
         y = torch.zeros_like(x)
