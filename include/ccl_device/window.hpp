@@ -72,6 +72,7 @@ CCL_DEVICE void* lsa_pointer_or_null(ncclWindow_t window, size_t offset, int lsa
 /// The bytes of a world rank, or of a member of `team`. Null if that rank is outside the LSA team.
 CCL_DEVICE void* ncclGetPeerPointer(ncclWindow_t window, size_t offset, int peer) {
   ccl::detail::check_window(window);
+  if constexpr (ccl::detail::kChecked) ccl::detail::check_below("a peer's world rank", peer, window->nRanks);
   return ccl::detail::lsa_pointer_or_null(window, offset, peer - ccl::arch::load_constant(&window->lsaFirst));
 }
 CCL_DEVICE void* ncclGetPeerPointer(ncclWindow_t window, size_t offset, ncclTeam team, int peer) {

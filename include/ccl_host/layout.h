@@ -22,6 +22,7 @@ struct ncclWindow_vidmem {
   int lsaFirst;
   /** Names the window between ranks. No later one of the communicator has the same. */
   uint32_t id;
+  int nRanks;
   struct cclWindowPart {
     char* base;
     size_t size;

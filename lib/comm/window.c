@@ -155,6 +155,7 @@ static ncclResult_t create(ncclComm_t comm, const char* call, ncclResult_t mine,
   if (result == ncclSuccess && window) {
     window->internal = internal;
     window->record.id = ++comm->last_window;
+    window->record.nRanks = comm->nranks;
     window->record.lsaRank = comm->lsa_rank;
     window->record.lsaSize = comm->lsa_size;
     window->record.lsaFirst = comm->rank - comm->lsa_rank;

@@ -9,6 +9,7 @@ from cpu_toolchain import COMPILE_FLAGS, LAUNCHER, link_flags, need
     [
         ("index", "block 4, thread 0: an LSA barrier's index is 4, but must be at least 0 and below 4"),
         ("peer", "an LSA peer is 2, but must be at least 0 and below 2"),
+        ("world-peer", "a peer's world rank is 2, but must be at least 0 and below 2"),
         ("pair-index", "a pair's index is 3, but must be at least 0 and below 3"),
         ("pair-peer", "a pair's peer is 2, but must be at least 0 and below 2"),
         ("window", "the window is null"),

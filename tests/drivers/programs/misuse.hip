@@ -23,6 +23,10 @@ __global__ void reach(ncclDevComm comm, ncclWindow_t window, int peer, size_t of
   *static_cast<char*>(ncclGetLsaPointer(window, offset, peer)) = 1;
 }
 
+__global__ void reach_world(ncclWindow_t window, int peer) {
+  *static_cast<char*>(ncclGetPeerPointer(window, 0, peer)) = 1;
+}
+
 __global__ void signal_once(ncclDevComm comm, cclPairHandle handle, uint32_t index, int peer) {
   ccl::signal(ncclCoopCta{}, ccl::pair{comm, ncclTeamLsa(comm), handle, index, peer});
 }
@@ -135,6 +139,7 @@ int main(int argc, char** argv) {
     signal_once<<<1, 1, 0, streams[1]>>>(dev_comms[1], pairs, mistake == "pair-index" ? 3 : 2,
                                          mistake == "pair-peer" ? 2 : 0);
     write_rows<<<1, 1, 0, streams[1]>>>({windows[1], 0}, mistake == "row-width" ? 13 : 16, mistake == "rows" ? 17 : 16);
+    reach_world<<<1, 1, 0, streams[1]>>>(windows[1], mistake == "world-peer" ? 2 : 1);
     use_gin<<<1, 1, 0, streams[1]>>>(dev_comms[1], windows[1], gin_values_for(mistake));
     reach<<<mistake == "index" ? 5 : 4, 1, 0, streams[1]>>>(dev_comms[1], mistake == "window" ? nullptr : windows[1],
                                                             mistake == "peer" ? 2 : 0,
