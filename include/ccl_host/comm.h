@@ -88,7 +88,8 @@ CCL_EXPORT ncclResult_t cclCommFailSetup(ncclComm_t comm, ncclResult_t result, c
 /** The same in place of ncclCommInitRank. */
 CCL_EXPORT ncclResult_t cclCommFailInit(int nranks, ncclUniqueId id, int rank, ncclResult_t result, const char* reason);
 
-/** Local. Waits for the calls issued on `comm` outside graphs. After it, this rank refuses further ones. */
+/** Local. Waits for the calls issued on `comm` outside graphs. After it, this rank refuses further ones. It also
+ * succeeds if a stop has ended them: ask ncclCommGetAsyncError. */
 CCL_EXPORT ncclResult_t ncclCommFinalize(ncclComm_t comm) CCL_LINK_AS(CommFinalize);
 
 /**

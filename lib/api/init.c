@@ -1,5 +1,6 @@
 /* The calls that make communicators. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "api/call.h"
 #include "api/end.h"
@@ -157,6 +158,27 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int ndev, const int* devlist) {
   return ncclGroupEnd();
 }
 
+/*
+ * All colours succeed, or none. A child's failure goes as a record, so that the step still waits for every rank: one
+ * that is lost is then named by its number in the parent, which is the only one that the user knows.
+ */
+static ncclResult_t agree_on_children(const struct ccl_call* call, ncclResult_t readied) {
+  const ncclComm_t parent = call->comm;
+  struct ccl_error mine = {readied, ""};
+  if (readied != ncclSuccess) {
+    mine = ccl_error_make(readied, "%s failed in colour %d, where ranks have their new numbers: %s", call->name,
+                          call->split.color, ccl_error_capture(readied).text);
+  }
+  struct ccl_error* all;
+  CCL_TRY(ccl_bootstrap_gather(parent->bootstrap, call->name, ncclSuccess, &mine, sizeof mine, &all));
+  struct ccl_error first = {ncclSuccess, ""};
+  for (int rank = 0; rank < parent->nranks && first.result == ncclSuccess; rank++) {
+    if (!ccl_error_decode(&all[rank], sizeof first, &first)) first.result = ncclInternalError;
+  }
+  free(all);
+  return ccl_error_raise(&first);
+}
+
 static ncclResult_t split_into(ncclComm_t child, const struct ccl_call* call, ncclResult_t mine) {
   ncclComm_t parent = call->comm;
   const struct ccl_bootstrap_owner owner = owner_for(child ? child : parent);
@@ -172,7 +194,7 @@ static ncclResult_t split_into(ncclComm_t child, const struct ccl_call* call, nc
     result = make_ready(child, call->name);
     set_parent(child, NULL);
   }
-  return ccl_bootstrap_agree(parent->bootstrap, call->name, result); /* All colours succeed, or none. */
+  return agree_on_children(call, result);
 }
 
 static ncclResult_t run_split(const struct ccl_call* call, ncclResult_t mine) {

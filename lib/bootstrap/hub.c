@@ -11,6 +11,9 @@
 
 enum { MAX_STRANGERS = 64, MAX_LINKS = CCL_MAX_RANKS + MAX_STRANGERS, STRANGER = -1 };
 
+/* How long an heir that leaves waits for the ranks that are on their way to it, and would take it for dead. */
+enum { LINGER_MS = 1000 };
+
 struct link {
   int fd;
   int rank;
@@ -30,12 +33,15 @@ struct ccl_hub {
   struct ccl_secret secret;
   /* The hosting rank, or -1 for a meeting point. */
   int host;
+  bool is_heir;
   int listener;
   bool accepting;
   /* An eventfd that ccl_hub_close raises; -1 for a meeting point. */
   int closing;
   pthread_t thread;
   int64_t closing_time;
+  /* Once `closing` was raised: when to hand over at the latest. */
+  int64_t leaving_time;
   struct ccl_roster roster;
   /* Oldest first. */
   struct link* links[MAX_LINKS];
@@ -153,6 +159,7 @@ static int time_to_sleep(const struct ccl_hub* hub) {
     if (all_came || now >= hub->closing_time) return -2;
     until = hub->closing_time;
   }
+  if (hub->leaving_time < until) until = hub->leaving_time;
   if (until == INT64_MAX) return -1;
   return until > now ? (int)(until - now) : 0;
 }
@@ -167,11 +174,16 @@ static void free_hub(struct ccl_hub* hub) {
   free(hub);
 }
 
+static bool lingers(const struct ccl_hub* hub) {
+  return hub->is_heir && ccl_roster_awaits_ranks(&hub->roster) && hub->roster.stop.result == ncclSuccess &&
+         ccl_now_ms() < hub->leaving_time;
+}
+
 static void* run(void* argument) {
   struct ccl_hub* hub = argument;
   for (int sleep_ms; (sleep_ms = time_to_sleep(hub)) >= -1;) {
     struct pollfd* links = hub->polled + 2;
-    hub->polled[0] = (struct pollfd){.fd = hub->closing, .events = POLLIN};
+    hub->polled[0] = (struct pollfd){.fd = hub->leaving_time == INT64_MAX ? hub->closing : -1, .events = POLLIN};
     hub->polled[1] = (struct pollfd){.fd = hub->accepting ? hub->listener : -1, .events = POLLIN};
     for (int i = 0; i < hub->link_count; i++) links[i] = (struct pollfd){.fd = hub->links[i]->fd, .events = POLLIN};
     if (poll(hub->polled, 2 + (nfds_t)hub->link_count, sleep_ms) < 0) continue;
@@ -181,7 +193,8 @@ static void* run(void* argument) {
     }
     if (hub->polled[1].revents) accept_one(hub);
     ccl_roster_tick(&hub->roster);
-    if (hub->polled[0].revents) {
+    if (hub->polled[0].revents) hub->leaving_time = ccl_now_ms() + LINGER_MS;
+    if (hub->leaving_time != INT64_MAX && !lingers(hub)) {
       ccl_roster_hand_over(&hub->roster, hub->host);
       return NULL;
     }
@@ -199,7 +212,7 @@ static struct ccl_hub* new_hub(int listener, const struct ccl_secret* secret, in
   hub->listener = listener;
   hub->accepting = true;
   hub->closing = -1;
-  hub->closing_time = INT64_MAX;
+  hub->closing_time = hub->leaving_time = INT64_MAX;
   ccl_roster_init(&hub->roster);
   return hub;
 }
@@ -216,6 +229,7 @@ ncclResult_t ccl_hub_start(int listener, const struct ccl_hello* host, const cha
                            struct ccl_hub** started) {
   struct ccl_hub* hub = new_hub(listener, &host->secret, host->rank);
   if (!hub) return ccl_fail_memory("the bootstrap's hub");
+  hub->is_heir = remaining != NULL;
   hub->closing = eventfd(0, EFD_CLOEXEC);
   ncclResult_t result = hub->closing >= 0 ? ncclSuccess : ccl_fail_errno("cannot open an eventfd");
   if (result == ncclSuccess) result = ccl_roster_expect(&hub->roster, host->nranks, host->timeout_ms, remaining);

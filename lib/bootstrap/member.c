@@ -140,16 +140,18 @@ ncclResult_t ccl_bootstrap_interface(const struct ccl_bootstrap* member, char* n
   return ccl_address_interface(&member->local, name);
 }
 
-/* Joins the highest remaining rank that still answers, which is this one at the latest. Returns that rank, or -1. */
-static int follow_hub(struct ccl_bootstrap* member, int old_host, char* remaining) {
+/*
+ * Joins the highest remaining rank that still answers, which is this one at the latest. Returns that rank, or -1.
+ *
+ * A rank that is leaving does so too, since the old hub has not read its goodbye. So one that never comes is lost.
+ */
+static int follow_hub(struct ccl_bootstrap* member, int old_host, const char* remaining) {
   const struct ccl_error cause = ccl_error_make(
       ncclRemoteError, "a collective call needs every rank, but rank %d has destroyed the communicator", old_host);
   end_steps(member, &cause);
   adopt(member, -1);
 
-  for (int heir = member->self.nranks - 1; heir >= member->self.rank; remaining[heir--] = 0) {
-    /* A rank that is leaving hosts nothing, but it tells the heir: the old hub may not have read its goodbye. */
-    if (heir == member->self.rank && is_leaving(member) && !*member->owner.aborting) break;
+  for (int heir = member->self.nranks - 1; heir >= member->self.rank && !member->cancel; heir--) {
     if (!remaining[heir]) continue;
     if (heir == member->self.rank &&
         (member->hub || ccl_hub_start(member->listener, &member->self, remaining, &member->hub) != ncclSuccess)) {
@@ -276,6 +278,10 @@ ncclResult_t ccl_member_connect(struct ccl_bootstrap* member, const union ccl_ad
   struct ccl_error answer;
   const struct ccl_patience patience = {ccl_now_ms() + member->self.timeout_ms, cancel};
   int fd = dial(member, address, patience, &answer);
+  if (fd < 0 && errno == ETIMEDOUT) {
+    return ccl_fail(ncclTimeout, "rank %d cannot join at %s: no answer came in %d ms (CCL_TIMEOUT_MS)",
+                    member->self.rank, ccl_address_format(address).text, member->self.timeout_ms);
+  }
   if (fd < 0) {
     const bool turned_away = errno == ECONNREFUSED || errno == ECONNRESET;
     return ccl_fail_errno("rank %d cannot join at %s%s", member->self.rank, ccl_address_format(address).text,

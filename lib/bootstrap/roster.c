@@ -27,6 +27,7 @@ ncclResult_t ccl_roster_expect(struct ccl_roster* roster, int nranks, int timeou
     return ccl_fail_memory("the bootstrap's hub");
   }
   for (int rank = nranks - 1; remaining && rank >= 0; rank--) {
+    seats[rank].silence_ms = ccl_silence_ms(timeout_ms);
     if (remaining[rank]) continue;
     seats[rank].state = CCL_GONE;
     roster->departed = rank;
@@ -162,6 +163,7 @@ static void take_record(struct ccl_roster* roster, int rank, const struct ccl_re
   }
   if (++roster->heard == roster->nranks) {
     broadcast(roster, CCL_RECORDS, roster->records, (size_t)roster->nranks * bytes);
+    roster->failure.result = ncclSuccess; /* All are in step again. */
     close_step(roster);
   }
   fail_if_someone_left(roster);
@@ -240,19 +242,24 @@ static void time_step(struct ccl_roster* roster, int64_t now) {
   }
 }
 
-/* A beat that comes late counts once. The silent member is told too, in case it wakes. */
+/* The silent member is told too, in case it wakes: now, or else when it comes. */
+static void give_up_on(struct ccl_roster* roster, int rank) {
+  struct ccl_seat* seat = &roster->seats[rank];
+  const struct ccl_error silence = ccl_wire_silence(rank, seat->silence_ms);
+  ccl_roster_stop(roster, &silence);
+  if (seat->state != CCL_PRESENT) return;
+  seat->state = CCL_GONE;
+  shutdown(seat->fd, SHUT_RDWR);
+}
+
+/* A beat that comes late counts once. */
 static void beat(struct ccl_roster* roster, int64_t now) {
   const int beat_ms = ccl_pulse_ms(roster->timeout_ms);
   roster->next_beat = now + beat_ms;
   for (int rank = 0; rank < roster->nranks; rank++) {
     struct ccl_seat* seat = &roster->seats[rank];
-    if (seat->state != CCL_PRESENT) continue;
-    if (seat->silent_ms >= seat->silence_ms) {
-      const struct ccl_error silence = ccl_wire_silence(rank, seat->silence_ms);
-      ccl_roster_stop(roster, &silence);
-      seat->state = CCL_GONE;
-      shutdown(seat->fd, SHUT_RDWR);
-    }
+    if (seat->state == CCL_GONE || seat->silence_ms == 0) continue;
+    if (seat->silent_ms >= seat->silence_ms) give_up_on(roster, rank);
     seat->silent_ms += beat_ms;
   }
 }

@@ -8,7 +8,8 @@ struct ccl_seat {
   int fd;
   /* Whether the member has contributed to the open step. */
   bool heard;
-  /* For how long it has said nothing, in whole beats, and for how long it may. */
+  /* For how long it has said nothing, in whole beats, and for how long it may. That counts from its arrival, or from
+   * the hand-over that it is to follow. */
   int64_t silent_ms;
   int silence_ms;
   /* How long it waits in a step. */

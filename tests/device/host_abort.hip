@@ -74,8 +74,13 @@ TEST_CASE("an abort of the parent ends a split whose child waits for a rank", "[
   REQUIRE_OK(hipGetDeviceCount(&devices));
   if (devices < 2) SKIP_BECAUSE("it needs a second device, whose kernel holds up one rank alone");
   stuck_job job(1, false);
+  std::string errors[2];
   job.abort_during([&](int rank) {
     ncclComm_t child = nullptr;
-    return ncclCommSplit(job.comms[rank], 0, 0, &child, nullptr);
+    const ncclResult_t result = ncclCommSplit(job.comms[rank], 0, -rank, &child, nullptr);
+    errors[rank] = failure_of(result);
+    return result;
   });
+  // The child has the ranks the other way round.
+  for (const std::string& error : errors) CHECK(error.find("rank 0 called ncclCommAbort") != std::string::npos);
 }

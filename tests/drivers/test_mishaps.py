@@ -89,3 +89,10 @@ def test_a_job_that_is_suspended_as_a_whole_goes_on(errors):
 
     for error in errors("barrier", "nap", 2, suspend, CCL_TIMEOUT_MS=3000):
         assert error == "6: the communicator is stopped: rank 2 called ncclCommAbort"
+
+
+# Rank 2 inherits the hub.
+@pytest.mark.parametrize(("victim", "fate"), [(1, "freeze"), (2, "freeze"), (2, "kill")])
+def test_a_rank_that_fails_as_the_hub_moves_is_named(run, build_dir, victim, fate):
+    done = run(build_dir / "tests/programs/succession", victim, fate, env={"CCL_TIMEOUT_MS": 3000}, check=True)
+    assert f"rank {victim} is lost" in done.stdout

@@ -159,6 +159,27 @@ TEST("a destroy stops nobody, and an abort reaches those who remain") {
   for (int repeat = 0; repeat < 10; repeat++) run_ranks(5, leave_in_turn, NULL);
 }
 
+/* In each of these communicators, all but another rank leave at once. */
+static void leave_together(struct rank* self) {
+  ncclComm_t own = NULL;
+  for (int stays = 0; stays < self->size; stays++) {
+    ncclComm_t child;
+    NEED(EXPECT_OK(ncclCommSplit(self->comm, 0, 0, &child, NULL)));
+    if (self->rank == stays) own = child;
+    if (self->rank != stays) EXPECT_OK(ncclCommDestroy(child));
+  }
+  usleep(5000000);
+  EXPECT(!is_stopped(own));
+  EXPECT_OK(ncclCommDestroy(own));
+}
+
+TEST("ranks that leave while the hub moves are not taken for lost") {
+  EXPECT_HIP(hipFree(NULL)); /* Starts the runtime, which takes a while. */
+  setenv("CCL_TIMEOUT_MS", "4000", 1);
+  run_ranks(6, leave_together, NULL);
+  unsetenv("CCL_TIMEOUT_MS");
+}
+
 static void miss_a_rank(struct rank* self) {
   ncclDevComm_t dev_comm;
   if (self->rank == 2) meet(self);
