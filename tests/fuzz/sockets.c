@@ -146,9 +146,12 @@ static int mark_ready(struct pollfd* watched, nfds_t count, bool closing) {
 }
 
 int __wrap_poll(struct pollfd* watched, nfds_t count, int timeout_ms) {
-  (void)timeout_ms;
-  const int ready = mark_ready(watched, count, false);
-  return ready > 0 ? ready : mark_ready(watched, count, !network.on_idle || !network.on_idle());
+  int ready = mark_ready(watched, count, false);
+  if (ready > 0) return ready;
+  const bool is_over = !network.on_idle || !network.on_idle();
+  ready = mark_ready(watched, count, is_over);
+  if (ready == 0 && is_over && timeout_ms > 0) fuzz_now_ns += (int64_t)timeout_ms * 1000000;
+  return ready;
 }
 
 int __wrap_getifaddrs(struct ifaddrs** list) {
