@@ -14,6 +14,7 @@ job::job(int ranks) : devices_(ranks), comms_(ranks), streams_(ranks) {
     select(rank);
     REQUIRE_OK(hipStreamCreateWithFlags(&streams_[rank], hipStreamNonBlocking));
   }
+  drained_ = make_shared<uint64_t>(ranks);
 }
 
 job::~job() {
@@ -65,17 +66,22 @@ void* job::make_pinned(size_t bytes) {
   return std::memset(memory, 0, bytes);
 }
 
+// It does not ask the runtime. Under compute-sanitizer, a call that finds its stream drained waits for the other
+// kernels and keeps the driver's lock meanwhile, while they may be waiting for a proxy's copy.
 void job::sync(int rank) const {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
-  while (hipStreamQuery(stream(rank)) == hipErrorNotReady) {
-    if (std::chrono::steady_clock::now() > deadline) FAIL("rank " << rank << " hangs");
+  drained_[rank] = 0;
+  REQUIRE_OK(hipStreamWriteValue64(stream(rank), &drained_[rank], 1, 0));
+  while (__atomic_load_n(&drained_[rank], __ATOMIC_ACQUIRE) == 0) {
+    if (std::chrono::steady_clock::now() > deadline)
+      FAIL("rank " << rank << " hangs: " << hipGetErrorName(hipStreamQuery(stream(rank))));
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
-  REQUIRE_OK(hipStreamSynchronize(stream(rank)));
 }
 
 void job::sync() const {
   for (int rank = 0; rank < size(); ++rank) sync(rank);
+  for (hipStream_t each : streams_) REQUIRE_OK(hipStreamSynchronize(each));
 }
 
 void job::copy(int rank, void* to, const void* from, size_t bytes) const {

@@ -75,6 +75,7 @@ class job {
   std::vector<hipStream_t> streams_;
   std::vector<void*> memory_;
   std::vector<void*> pinned_;
+  uint64_t* drained_ = nullptr;
 };
 
 }  // namespace test
