@@ -49,13 +49,21 @@ class row_direct {
       each.bytes.check(rows.end * each.row_bytes);
       ids[i] = arch::load_nearby(&(window != nullptr ? window : session_.comm.resourceWindow)->id);
     });
-    call_rounds call(coop, session_, description);
-    const arch::line places = find_places(ids, rows.begin);
-
-    // The usual call is prepared while its first round travels. A checked one would check windows that may be wrong.
-    const bool is_usual = !kChecked && staged_bytes() == 0 && rows.size() <= kMostRows;
+    arch::line places = {};
+    bool is_usual = false;
     chunk some = chunk_of(rows, kMostRows);
-    if (is_usual) fill(table, call, some);
+    const auto get_ready = [&]() CCL_INLINED {
+      places = find_places(ids, rows.begin);
+      // A checked call would check windows that may be wrong.
+      is_usual = !kChecked && staged_bytes() == 0 && rows.size() <= kMostRows;
+      if (is_usual) fill(table, some);
+    };
+    // The usual call is prepared while the kernel before it runs, or else while its first round travels. A kernel that
+    // admits the next one early has most likely been admitted so itself.
+    const bool is_early = session_.overlaps_previous_kernel && session_.admits_next_kernel;
+    if (is_early) get_ready();
+    call_rounds call(coop, session_, description);
+    if (!is_early) get_ready();
     if (!call.enter(needs_release(session_), places)) return call.result();
     uint32_t at_once = kMostRows;
     const bool is_prepared = is_usual && call.is_direct();
@@ -68,7 +76,7 @@ class row_direct {
     for (size_t first = rows.begin; first < rows.end; first += at_once) {
       if (!is_prepared) {
         some = chunk_of({first, rows.end}, at_once);
-        fill(table, call, some);
+        fill(table, some);
         if (!is_in_window(kSource) && call.is_fresh()) offer({coop.thread_rank(), coop.size()}, some);
         // This also tells that the outputs of the chunk before have been collected.
         if ((!is_in_window(kSource) || first > rows.begin) && !call.meet(true)) break;
@@ -177,8 +185,8 @@ class row_direct {
 
   CCL_DEVICE char* local(size_t offset) const { return arch::in_global_memory(session_.comm.ccl.resources) + offset; }
 
-  CCL_DEVICE static char* on_member(const call_rounds& call, int member, ncclSymPtr<char> where) {
-    return where.lsaPtr(call.wire.lsa_rank_of(member));
+  CCL_DEVICE char* on_member(int member, ncclSymPtr<char> where) const {
+    return where.lsaPtr(lsa_wire<Session>(session_).lsa_rank_of(member));
   }
 
   /// The caller's own rows are offered only if they have to be computed.
@@ -199,9 +207,10 @@ class row_direct {
   }
 
   /// With the addresses of the first of the caller's rows. The first threads do it, since the last serve the members.
-  CCL_DEVICE void fill(address_table& table, const call_rounds& call, const chunk& some) const {
+  CCL_DEVICE void fill(address_table& table, const chunk& some) const {
+    const ncclCoopCta coop;
     CCL_NO_UNROLL
-    for (uint32_t i = call.coop.thread_rank(); i < (Outputs + 1) * CCL_MAX_LSA_RANKS; i += call.coop.size()) {
+    for (uint32_t i = coop.thread_rank(); i < (Outputs + 1) * CCL_MAX_LSA_RANKS; i += coop.size()) {
       const int number = i % (Outputs + 1), index = i / (Outputs + 1);
       if (index >= count_of(number) || some.own.size() == 0) continue;
       size_t staged_at = 0;
@@ -209,14 +218,14 @@ class row_direct {
       const size_t skipped = some.own.begin * whole.row_bytes;
       char*& address = table[number][index];
       if (is_in_window(number)) {
-        address = on_member(call, index, whole.bytes.symmetric + skipped);
+        address = on_member(index, whole.bytes.symmetric + skipped);
       } else if (number != kSource) {
         address = index == 0 ? whole.bytes.local() + skipped : local(staged_at);
       } else if (index == self() && !src_.is_computed()) {
         address = whole.bytes.address + skipped;
       } else {
         address = on_member(
-            call, index, {session_.comm.resourceWindow, staged_at + (some.own.begin - some.first) * whole.row_bytes});
+            index, {session_.comm.resourceWindow, staged_at + (some.own.begin - some.first) * whole.row_bytes});
       }
     }
   }
@@ -241,7 +250,7 @@ class row_direct {
         const auto owner = static_cast<int>((self() + 1 + job) % size());
         const dda::range rows = rows_of(owner, some);
         if (rows.size() == 0) return;
-        dda::copy(threads, on_member(call, owner, {session_.comm.resourceWindow, staged_at}),
+        dda::copy(threads, on_member(owner, {session_.comm.resourceWindow, staged_at}),
                   arch::in_global_memory(whole.bytes.local()) + rows.begin * bytes, rows.size() * bytes);
       });
     }
