@@ -21,6 +21,7 @@
 #include <ccl_device/coop_bcast.hpp>
 #include <ccl_device/dda/collectives.hpp>
 #include <ccl_device/dda/copy.hpp>
+#include <ccl_device/dda/crew.hpp>
 #include <ccl_device/dda/reduce.hpp>
 #include <ccl_device/dda/rows.hpp>
 #include <ccl_device/exchange.hpp>

@@ -24,7 +24,7 @@ typedef struct CCL_ABI cclWorkspaceHandle {
     uint32_t oneShot;
     uint32_t flagged;
   } thresholds[cclValueKind];
-  /** Each index's room for rows. The rooms follow the last index. */
+  /** Each index's room for rows. The rooms follow the last index, and each index's cclCrewBox the last room. */
   uint32_t rowFloats;
 } cclWorkspaceHandle_t;
 
@@ -43,6 +43,7 @@ CCL_EXPORT ncclResult_t cclWorkspaceCreateRequirement(ncclComm_t comm, ncclTeam_
 /**
  * Local. Adds to that request, for each index, room for `floats` sums of `ccl::dda::all_reduce_rows`: from a row's
  * length up to 2^20. Through GIN each roomful costs one all-reduce, so there give it several rows if a block has many.
+ * It also adds the 6 KiB that an index needs to be in a `ccl::dda::crew`.
  */
 CCL_EXPORT ncclResult_t cclWorkspaceReserveRows(size_t floats, cclWorkspaceHandle_t* handle,
                                                 ncclDevResourceRequirements_t* node);
@@ -63,6 +64,20 @@ struct cclWorkspaceState {
   uint32_t direct;
   /** For coops that cannot vote. */
   uint32_t ballot;
+};
+
+enum { CCL_CREW_BLOCKS = 8, CCL_CREW_WORDS = 8 };
+
+/** A flagged line from another index for each bank, and how many words the two have traded here. */
+struct cclCrewLink {
+  uint64_t banks[2][2];
+  uint32_t turn;
+  uint32_t unused[3];
+};
+
+/** By the other index's distance, and by word. */
+struct cclCrewBox {
+  struct cclCrewLink links[2 * CCL_CREW_BLOCKS - 1][CCL_CREW_WORDS];
 };
 
 /** Banks are stamped anew this often, so that no old line ever bears the number of a new round. */

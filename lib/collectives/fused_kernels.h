@@ -7,9 +7,9 @@
 
 CCL_BEGIN_C
 
-enum { CCL_MOST_HIDDEN = 32768 };
+enum { CCL_MOST_HIDDEN = 32768, CCL_NORM_TILE = 256, CCL_MOST_PART_THREADS = 512 };
 
-/* Each block takes `share` rows. */
+/* Each block takes `share` rows; or, in parts, `crew` blocks take one. */
 struct ccl_norm_work {
   struct ccl_array input;
   const void* residual_in;
@@ -21,6 +21,7 @@ struct ccl_norm_work {
   size_t hidden;
   /* 0 makes the kernel do nothing. */
   size_t share;
+  uint32_t crew;
   float eps;
   ncclDataType_t type;
   cclScaling_t scaling;
@@ -29,13 +30,16 @@ struct ccl_norm_work {
   bool admits_next;
 };
 
-enum ccl_norm_way { CCL_NORM_ONE_ROW, CCL_NORM_MANY_ROWS, CCL_NORM_THROUGH_GIN };
+enum ccl_norm_way { CCL_NORM_IN_PARTS, CCL_NORM_ONE_ROW, CCL_NORM_MANY_ROWS, CCL_NORM_THROUGH_GIN };
 
 /* It takes an ncclDevComm, a cclWorkspaceHandle and a struct ccl_norm_work. */
 const void* ccl_norm_kernel(ncclDataType_t type, enum ccl_norm_way way);
 
 /* Whether the shape suits CCL_NORM_ONE_ROW. */
 bool ccl_norm_holds_row(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, int threads);
+
+/* Whether a block can take so many columns in CCL_NORM_IN_PARTS, given a thread for each 8 bytes. */
+bool ccl_norm_holds_part(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, size_t columns);
 
 struct ccl_moe_work {
   const cclMoe_t* moe;

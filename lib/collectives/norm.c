@@ -6,6 +6,7 @@
 #include "collectives/collectives.h"
 
 enum {
+  WAVE = 32,
   /* Each wave repeats a round's bookkeeping. With two rounds for a row, fewer waves gain 0.1 to 0.4 us. */
   FEWER_THREADS = 256,
   /* While a block owns no more than this, the next kernel's early start is worth more than further blocks. */
@@ -55,12 +56,30 @@ static ncclResult_t check(struct ccl_request* request) {
 /* A call with no tokens still takes a block, to meet its peers. */
 static size_t parts(size_t whole, size_t each) { return whole == 0 ? 1 : ccl_divide_up(whole, each); }
 
-/* Sets the share and the algorithm, from nothing but what all ranks know alike. */
+static size_t columns_of_each(size_t hidden, size_t crew) {
+  return ccl_round_up(ccl_divide_up(hidden, crew), CCL_NORM_TILE);
+}
+
+/* The blocks that share each row, or 1. A crew sends its row to every rank, so it is for what goes in one shot. */
+static uint32_t crew_for(const struct ccl_collectives* collectives, const struct ccl_norm_work* work) {
+  const cclWorkspaceHandle_t* workspace = &collectives->workspace;
+  const size_t bytes = work->tokens * work->hidden * ccl_type_size(work->type);
+  if (bytes == 0 || ccl_choose_algorithm(workspace, cclAllReduceKind, bytes) != CCL_ONE_SHOT) return 1;
+  const size_t blocks = (size_t)(collectives->early_blocks > 0 ? collectives->early_blocks : workspace->count);
+  const size_t most = blocks / work->tokens < CCL_CREW_BLOCKS ? blocks / work->tokens : CCL_CREW_BLOCKS;
+  if (most < 2) return 1;
+  const size_t columns = columns_of_each(work->hidden, most);
+  return ccl_norm_holds_part(workspace, work, columns) ? (uint32_t)ccl_divide_up(work->hidden, columns) : 1;
+}
+
+/* Sets the share, the crew and the algorithm, from nothing but what all ranks know alike. */
 static enum ccl_norm_way plan(const struct ccl_collectives* collectives, struct ccl_norm_work* work) {
   const cclWorkspaceHandle_t* workspace = &collectives->workspace;
   const size_t row_bytes = work->hidden * ccl_type_size(work->type), most = (size_t)workspace->count;
   work->share = parts(work->tokens, most);
   work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, row_bytes);
+  work->crew = crew_for(collectives, work);
+  if (work->crew > 1) return CCL_NORM_IN_PARTS;
   if (work->tokens - 1 < most && work->algorithm != CCL_DIRECT && ccl_norm_holds_row(workspace, work, CCL_MOST_THREADS))
     return CCL_NORM_ONE_ROW;
 
@@ -74,16 +93,22 @@ static enum ccl_norm_way plan(const struct ccl_collectives* collectives, struct 
   return workspace->usesGin ? CCL_NORM_THROUGH_GIN : CCL_NORM_MANY_ROWS;
 }
 
+static int threads_for(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, enum ccl_norm_way way) {
+  if (way == CCL_NORM_IN_PARTS) {
+    /* One for each word, and a wave that only watches the peers' headers. */
+    const size_t words = columns_of_each(work->hidden, work->crew) * ccl_type_size(work->type) / sizeof(uint64_t);
+    return words < CCL_MOST_PART_THREADS ? (int)words + WAVE : CCL_MOST_PART_THREADS;
+  }
+  const bool takes_fewer = way == CCL_NORM_ONE_ROW && workspace->team.nRanks > 2 &&
+                           (int)CCL_MOST_THREADS > FEWER_THREADS && ccl_norm_holds_row(workspace, work, FEWER_THREADS);
+  return takes_fewer ? FEWER_THREADS : CCL_MOST_THREADS;
+}
+
 static ncclResult_t launch(struct ccl_collectives* collectives, const struct ccl_request* request) {
   struct ccl_norm_work work = request->norm;
   cclWorkspaceHandle_t* workspace = &collectives->workspace;
   const enum ccl_norm_way way = plan(collectives, &work);
-  const int blocks = (int)parts(work.tokens, work.share);
-  int threads = CCL_MOST_THREADS;
-  if (way == CCL_NORM_ONE_ROW && workspace->team.nRanks > 2 && threads > FEWER_THREADS &&
-      ccl_norm_holds_row(workspace, &work, FEWER_THREADS)) {
-    threads = FEWER_THREADS;
-  }
+  const int blocks = (int)(parts(work.tokens, work.share) * work.crew), threads = threads_for(workspace, &work, way);
   const bool overlaps = ccl_plan_overlap(collectives, blocks, &work.admits_next);
   void* arguments[] = {&collectives->dev_comm, workspace, &work};
   return CCL_HIP(ccl_launch(ccl_norm_kernel(work.type, way), blocks, threads, arguments, overlaps, request->stream));

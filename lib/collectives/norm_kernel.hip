@@ -8,11 +8,11 @@ namespace {
 using ccl::library::anywhere;
 namespace parts = ccl::fused::parts;
 
-static_assert(CCL_MOST_HIDDEN == ccl::fused::kMostHidden);
+static_assert(CCL_MOST_HIDDEN == ccl::fused::kMostHidden && CCL_NORM_TILE == parts::kTile);
 
-// The two ways of all_reduce_rms_norm have a kernel each: in one they would spill registers.
+// The ways have a kernel each: in one they would spill registers.
 template <class T, ccl_norm_way Way>
-__global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
+__global__ void __launch_bounds__(Way == CCL_NORM_IN_PARTS ? int{CCL_MOST_PART_THREADS} : CCL_MOST_THREADS, 1)
     rms_norm(const ncclDevComm comm, const cclWorkspaceHandle workspace, const ccl_norm_work work) {
   constexpr bool kGin = Way == CCL_NORM_THROUGH_GIN;
   if (work.share == 0) return;
@@ -27,8 +27,11 @@ __global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
                                       work.scaling == cclScalePerRow};
   const auto output = work.is_fp8 ? ccl::fused::norm_output<T>(fp8) : anywhere<T>(work.output);
   const auto input = ccl::library::typed<const T>(work.input);
-  if constexpr (Way == CCL_NORM_ONE_ROW) {
-    parts::row_normalizer<T>(layer, output, blockIdx.x).reduce_and_run(session, input);
+  if constexpr (Way == CCL_NORM_IN_PARTS) {
+    ccl::fused::all_reduce_rms_norm_in_parts(ncclCoopCta{}, session, input, layer, output, blockIdx.x / work.crew,
+                                             work.crew);
+  } else if constexpr (Way == CCL_NORM_ONE_ROW) {
+    parts::row_normalizer<T, parts::kRowRuns>(layer, output, blockIdx.x).reduce_and_run(session, input);
   } else {
     const size_t begin = blockIdx.x * work.share;
     const size_t end = begin + work.share < work.tokens ? begin + work.share : work.tokens;
@@ -39,6 +42,7 @@ __global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
 template <class T>
 const void* kernel_for(ccl_norm_way way) {
   switch (way) {
+    case CCL_NORM_IN_PARTS: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_IN_PARTS>);
     case CCL_NORM_ONE_ROW: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_ONE_ROW>);
     case CCL_NORM_MANY_ROWS: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_MANY_ROWS>);
     default: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_THROUGH_GIN>);
@@ -60,4 +64,9 @@ bool ccl_norm_holds_row(const cclWorkspaceHandle_t* workspace, const struct ccl_
   const auto fits =
       work->type == ncclFloat32 ? ccl::detail::held_shape<float>::fits : ccl::detail::held_shape<__half>::fits;
   return fits(*workspace, work->hidden, threads, parts::kRowRuns);
+}
+
+bool ccl_norm_holds_part(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, size_t columns) {
+  const auto fits = work->type == ncclFloat32 ? ccl::detail::part_fits<float> : ccl::detail::part_fits<__half>;
+  return fits(*workspace, columns, CCL_MOST_PART_THREADS);
 }

@@ -56,6 +56,7 @@ ncclResult_t cclWorkspaceReserveRows(size_t floats, cclWorkspaceHandle_t* handle
     return ccl_fail(ncclInvalidArgument, "floats is %zu, but must be from 1 to %d", floats, MOST_ROW_FLOATS);
   }
   handle->rowFloats = (uint32_t)ccl_round_up(floats, CCL_LINE_BYTES / sizeof(float));
-  node->bufferSize = (size_t)handle->count * (handle->bytes + handle->rowFloats * sizeof(float));
+  node->bufferSize =
+      (size_t)handle->count * (handle->bytes + handle->rowFloats * sizeof(float) + sizeof(struct cclCrewBox));
   return ncclSuccess;
 }

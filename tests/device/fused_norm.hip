@@ -152,6 +152,15 @@ __global__ void normalize_within(ncclDevComm comm, cclWorkspaceHandle workspace,
   if (threadIdx.x == 0) results[blockIdx.x] = result;
 }
 
+__global__ void normalize_in_parts(ncclDevComm comm, cclWorkspaceHandle workspace, bf16* data,
+                                   ccl::fused::rms_norm<bf16> norm, size_t tokens, uint32_t blocks) {
+  const ccl::dda::session session{comm, workspace, blockIdx.x};
+  for (size_t row = 0; row < tokens; ++row) {
+    ccl::fused::all_reduce_rms_norm_in_parts(
+        ncclCoopCta{}, session, [=](size_t i) { return data[i]; }, norm, data, row, blocks);
+  }
+}
+
 struct own_kernel : resourced<cclWorkspaceHandle> {
   static constexpr int kBlocks = 2;
   ccl::dda::algorithm algorithm = ccl::dda::algorithm::one_shot;
@@ -165,11 +174,20 @@ struct own_kernel : resourced<cclWorkspaceHandle> {
 
   void start(const modelled_job& ranks, const layer& call, int rank, int threads, ccl::budget budget,
              ncclResult_t* results) const {
-    const ccl::fused::rms_norm<bf16> norm = {address_of<bf16>(ranks, rank, call.residual_in),
-                                             address_of<bf16>(ranks, rank, call.weight),
-                                             address_of<bf16>(ranks, rank, call.residual_out), call.hidden, kEps};
     ranks.launch(rank, normalize_within, kBlocks, threads, dev_comms[rank], handles[rank],
-                 address_of<bf16>(ranks, rank, call.input), norm, call.tokens, algorithm, budget, results);
+                 address_of<bf16>(ranks, rank, call.input), operands_of(ranks, call, rank), call.tokens, algorithm,
+                 budget, results);
+  }
+
+  void start_in_parts(const modelled_job& ranks, const layer& call, int rank, int threads,
+                      uint32_t crew = kBlocks) const {
+    ranks.launch(rank, normalize_in_parts, kBlocks, threads, dev_comms[rank], handles[rank],
+                 address_of<bf16>(ranks, rank, call.input), operands_of(ranks, call, rank), call.tokens, crew);
+  }
+
+  static ccl::fused::rms_norm<bf16> operands_of(const modelled_job& ranks, const layer& call, int rank) {
+    return {address_of<bf16>(ranks, rank, call.residual_in), address_of<bf16>(ranks, rank, call.weight),
+            address_of<bf16>(ranks, rank, call.residual_out), call.hidden, kEps};
   }
 };
 
@@ -212,6 +230,44 @@ TEST_CASE("fused norm: a row that stays in registers is exact", "[fused][wave]")
     check(ranks, {3, 131, ncclFloat32, stored::fp8});
     check(ranks, {1, 5});
     check(ranks, {2, 64}, [](int rank) { return spot{area::plain, size_t(rank % 2)}; });
+  }
+}
+
+TEST_CASE("fused norm: a row that a crew shares is exact", "[fused][wave]") {
+  for (const int size : {3, 8}) {
+    CAPTURE(size);
+    modelled_job ranks({size, 0});
+    check(ranks, {1, kOnCpu ? 768 : 7168, ncclBfloat16, stored::plain, true});
+    check(ranks, {1, kOnCpu ? 520 : 4096, ncclFloat16, stored::fp8_per_row}, in_window);
+    check(ranks, {2, 771, ncclFloat32, stored::fp8_per_row});
+    check(ranks, {1, 257, ncclFloat32, stored::fp8}, [](int rank) { return spot{area::plain, size_t(rank % 2)}; });
+  }
+
+  // The second block has half a row, three elements, and nothing. The rounds pass one that the general code ends.
+  modelled_job ranks({3, 0});
+  const own_kernel kernel(ranks, 1);
+  for (const auto& [tokens, hidden] : {std::pair<size_t, size_t>{3, 512}, {3, 259}, {1030, 8}}) {
+    CAPTURE(hidden);
+    const layer call = lay_out(ranks, {tokens, hidden, ncclBfloat16, stored::plain, true});
+    ranks.upload();
+    for (int rank = 0; rank < ranks.size(); ++rank) kernel.start_in_parts(ranks, call, rank, 64);
+    expect(ranks, call);
+    ranks.verify();
+    ranks.forget_arrays();
+  }
+}
+
+TEST_CASE("fused norm: parts that do not suit their blocks stop with the reason", "[fused]") {
+  for (const auto& [threads, crew, words] :
+       {std::tuple{32, 2U, "of a row of 512 elements do not suit all_reduce_row_part"},
+        {72, 2U, "RMSNorm has a hidden size of 512 and 2 blocks of 72 threads"},
+        {64, 0U, "RMSNorm has a hidden size of 512 and 0 blocks of 64 threads"}}) {
+    modelled_job ranks({3, 0});
+    const layer call = lay_out(ranks, {1, 512});
+    ranks.upload();
+    own_kernel(ranks, 1).start_in_parts(ranks, call, 0, threads, crew);
+    require_stopped(ranks, 0, ncclInvalidArgument, words);
+    ranks.compare();
   }
 }
 
@@ -366,6 +422,11 @@ TEST_CASE("fused norm: ranks that differ, or stay away, are named", "[fused]") {
     REQUIRE_OK(issue(ranks, lay_out(ranks, {2, 512}), 0));
     REQUIRE_OK(issue(ranks, lay_out(ranks, {2, 512, ncclBfloat16, stored::fp8}), 1));
     require_stopped(ranks, 0, ncclInvalidUsage, "differ in their outputs");
+  }
+  {
+    modelled_job ranks({3, 0});
+    for (int rank = 0; rank < 3; ++rank) REQUIRE_OK(issue(ranks, lay_out(ranks, {1, rank == 2 ? 256U : 768U}), rank));
+    require_stopped(ranks, 0, ncclInvalidUsage, "all-reduce of rows (1 of 768 elements, bfloat16)");
   }
   modelled_job ranks({2, 0}, 1 << 20, {{"CCL_TIMEOUT_MS", "2000"}});
   REQUIRE_OK(issue(ranks, lay_out(ranks, {2, 512}), 0));

@@ -5,6 +5,7 @@
 
 #include <ccl_device/dda/collective/row_direct.hpp>
 #include <ccl_device/dda/collective/row_held.hpp>
+#include <ccl_device/dda/collective/row_part.hpp>
 #include <ccl_device/dda/collectives.hpp>
 
 namespace ccl {
@@ -27,14 +28,15 @@ CCL_DEVICE auto skip(Src src, size_t skipped) {
   }
 }
 
-/// The top of a hash of the `outputs` takes the root's place.
+/// The top of a hash of the `outputs` takes the root's place. `part` names the columns, if the call has only some.
 template <class In, class Session>
-CCL_DEVICE cclCall describe_rows(Session session, size_t width, size_t rows, dda::algorithm chosen, uint32_t outputs) {
+CCL_DEVICE cclCall describe_rows(Session session, size_t width, size_t rows, dda::algorithm chosen, uint32_t outputs,
+                                 size_t part = 0) {
   static_assert(std::is_same_v<wide_t<In>, float>, "rows hold floats of up to 32 bits");
   const size_t all_rows = session.label.count != SIZE_MAX ? session.label.count : rows;
   session.label = {(all_rows << CCL_ROW_WIDTH_BITS | width) & SIZE_MAX / 2, kDataType<In>, ncclSum, true};
   const auto root = static_cast<int>(outputs >> (32 - (CCL_ALGORITHM_AT - CCL_ROOT_AT)));
-  return describe<In, float, sum>(session, {cclAllReduceKind, rows * width, 0, root}, chosen);
+  return describe<In, float, sum>(session, {cclAllReduceKind, rows * width + part, 0, root}, chosen);
 }
 
 /// The index's room, from cclWorkspaceReserveRows.
@@ -155,6 +157,39 @@ CCL_DEVICE ncclResult_t all_reduce_row(Coop coop, const Session& on, Src src, si
   on.await_launch();
   stop(on.comm, ncclInvalidArgument, "a row of {} elements does not suit all_reduce_row: ask suits_one_row first",
        width);
+  return ncclRemoteError;
+}
+
+/// Whether all_reduce_row_part can take `elements` of `src`. It needs an LSA team of 3 to 8, and at most 2,048
+/// elements, 8 bytes for each thread, and what the workspace sends in a round: by default 4 KiB or more.
+template <class Session, class Src>
+CCL_DEVICE bool suits_row_part(ncclCoopCta block, const Session& on, const Src& /*src*/, size_t elements) {
+  return !Session::kGin &&
+         detail::part_fits<typename detail::source_t<Src>::element>(on.workspace, elements, block.size());
+}
+
+/// all_reduce_row for some `columns` of the row, so that a crew can share it: thread t gets the 8 elements from
+/// `columns.begin + 8 * t` on. It takes one round where that call takes two, but sends each element to every member.
+///
+/// `meanwhile` runs once. Columns that leave the row or fail suits_row_part stop the communicator with
+/// ncclInvalidArgument.
+template <class Session, class Src, class Meanwhile>
+CCL_DEVICE ncclResult_t all_reduce_row_part(ncclCoopCta block, const Session& on, Src src, size_t width, size_t row,
+                                            range columns, floats<8>& sums, Meanwhile meanwhile) {
+  using element = typename detail::source_t<Src>::element;
+  if constexpr (!Session::kGin) {
+    if (!CCL_UNLIKELY(columns.end > width || !suits_row_part(block, on, src, columns.size()))) {
+      const auto from = detail::as_source(detail::skip(src, row * width + columns.begin));
+      const size_t part = columns.end * 2 * detail::kMostPart + columns.size();
+      const cclCall call = detail::describe_rows<element>(on, width, 1, algorithm::one_shot, 0, part);
+      return detail::row_part<Session, element>(on, static_cast<uint32_t>(columns.size()))
+          .run(call, from, meanwhile, sums);
+    }
+  }
+  on.await_launch();
+  stop(on.comm, ncclInvalidArgument,
+       "columns {} to {} of a row of {} elements do not suit all_reduce_row_part: ask suits_row_part first",
+       columns.begin, columns.end, width);
   return ncclRemoteError;
 }
 

@@ -48,8 +48,33 @@ CCL_DEVICE ncclResult_t all_reduce_rms_norm(ncclCoopCta block, const Session& on
   }
   const norm_output<T> either(output);
   if (rows.size() == 1 && dda::suits_one_row<parts::kRowRuns>(block, on, input, layer.hidden))
-    return parts::row_normalizer<T>(layer, either, rows.begin).reduce_and_run(on, input);
+    return parts::row_normalizer<T, parts::kRowRuns>(layer, either, rows.begin).reduce_and_run(on, input);
   return parts::reduce_and_normalize_rows(on, input, layer, either, rows);
+}
+
+/// The same bits for one `row`, which the blocks of a dda::crew of `blocks` share. With 3 to 8 ranks and a token or
+/// two, that is quicker than a block for each row.
+///
+/// Callers:  all blocks of the crew, each of a multiple of 32 threads. A block takes `hidden / blocks` columns, rounded
+///           up to a multiple of 256, and they must suit dda::all_reduce_row_part.
+/// Ordering: each block writes its own columns, and the first the row's scale. Only they are done when it returns.
+/// Failure:  as for that call and for the crew's all_gather. It has no timed form. A block of another size stops the
+///           communicator with ncclInvalidArgument.
+template <class Src, class T, class Output>
+CCL_DEVICE ncclResult_t all_reduce_rms_norm_in_parts(ncclCoopCta block, const dda::session& on, Src input,
+                                                     const rms_norm<T>& layer, Output output, size_t row,
+                                                     uint32_t blocks) {
+  if (layer.hidden - 1 >= kMostHidden || block.size() % 32 != 0 || blocks - 1 >= dda::crew::kMostBlocks) {
+    on.await_launch();
+    stop(on.comm, ncclInvalidArgument,
+         "RMSNorm has a hidden size of {} and {} blocks of {} threads, but takes 1 to {}, 1 to 8, and a multiple of 32",
+         layer.hidden, blocks, block.size(), kMostHidden);
+    return ncclRemoteError;
+  }
+  const norm_output<T> either(output);
+  dda::crew crew(block, on, blocks);
+  return parts::row_normalizer<T, 1>(layer, either, row)
+      .reduce_and_run(on, input, crew, parts::tiles_of_each(layer.hidden, blocks));
 }
 
 }  // namespace ccl::fused

@@ -84,6 +84,21 @@ class quick_rounds {
     return wrong == 0;
   }
 
+  /// The same with no places, and until `absent(round)`, which polls this thread's lines, is 0.
+  template <class Absent>
+  CCL_DEVICE bool hear_lines(Absent absent) const {
+    const arch::line* theirs = header();
+    const arch::line mine = expected();
+    arch::line heard = mine;
+    int polls = kPolls;
+    CCL_NO_UNROLL
+    for (; polls > 0; --polls, arch::pause()) {
+      if (serves()) heard = arch::load_line_fenced(theirs);
+      if ((absent(round_) | (heard.low ^ mine.low) | (heard.high ^ mine.high)) == 0) break;
+    }
+    return polls != 0;
+  }
+
   /// Ends the call's round `number`, counted from 1. Unless every thread found it usual, this leaves the call open and
   /// returns false.
   CCL_DEVICE bool close(bool is_usual, uint32_t number, bool is_direct = false) {

@@ -38,7 +38,7 @@ class rounds {
   /// Whether the work that leads up to the next round is still to do.
   CCL_DEVICE bool is_fresh() const { return passed_ >= to_skip_; }
 
-  /// A round in which `send()` writes `words` words to each of `to`, and `receive()` reads. This and the next two
+  /// A round in which `send()` writes `words` words to each of `to`, and `receive()` reads. This and the next three
   /// return, in every thread, whether the call goes on.
   template <class Send, class Receive>
   CCL_DEVICE bool trade(members to, uint32_t words, Send send, Receive receive) {
@@ -57,6 +57,15 @@ class rounds {
     if ((Session::kTimed || Session::kGin) && any(failed_)) return fail();
     receive();
     return close();
+  }
+
+  /// The same for a caller with lines of its own, which `send(round)` stores and `absent(round)` polls, as in `await`.
+  template <class Send, class Absent>
+  CCL_DEVICE bool trade_lines(Send send, Absent absent) {
+    const auto send_unless_muted = [&] {
+      if (!failed_) send(round_);
+    };
+    return trade({}, 0, send_unless_muted, [&] { await([&] { return absent(round_); }); });
   }
 
   /// A barrier. One that `orders` shows each member what the others wrote before it.
@@ -93,11 +102,6 @@ class rounds {
   CCL_DEVICE void write(char* outbox, uint32_t index, uint64_t word, bool ahead = false) const {
     if (!failed_) wire.write(outbox, round_ + ahead, index, word);
   }
-
-  CCL_DEVICE uint32_t round() const { return round_; }
-
-  /// Whether this thread may send nothing.
-  CCL_DEVICE bool is_muted() const { return failed_; }
 
   /// Within `receive`: polls until `absent()`, the members from `first` on whose words have not come, a bit each, is 0.
   /// False if the wait fails.

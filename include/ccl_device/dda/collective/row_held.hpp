@@ -6,8 +6,7 @@
 // accesses are contiguous.
 #pragma once
 
-#include <ccl_device/dda/collective/quick_rounds.hpp>
-#include <ccl_device/dda/collective/words.hpp>
+#include <ccl_device/dda/collective/word_adder.hpp>
 #include <ccl_device/floats.hpp>
 
 namespace ccl::detail {
@@ -44,15 +43,15 @@ class row_held {
   using wire = lsa_wire<Session>;
   using shape = held_shape<In>;
   using packed = packed_floats<In, kHeldRun>;
-  static constexpr uint32_t kWords = shape::kWords, kParts = shape::kSumWords / kWords, kW = kHeldRun / kWords;
+  static constexpr uint32_t kWords = shape::kWords, kParts = shape::kSumWords / kWords;
   /// Those that a thread receives for a run, in the last round.
   static constexpr uint32_t kLines = IsPair ? kWords : shape::kSumWords;
-  using word_sums = values<float, kW>;
+  using adder = word_adder<Session, In>;
 
  public:
   /// It reads no memory that an earlier kernel may be writing.
   CCL_DEVICE row_held(Coop coop, const Session& session, uint32_t width)
-      : coop_(coop), session_(session), width_(width) {
+      : coop_(coop), session_(session), width_(width), adder_(session) {
     const wire layout(session);
     const shape row(width, size());
     const uint32_t thread = coop.thread_rank();
@@ -72,19 +71,12 @@ class row_held {
       prepare(own.member, own.outbox, own.inbox);
     }
     if constexpr (!IsPair) {
-      sums_a_word_ = thread < kWords * row.each && self() * row.each + thread % row.each < row.runs;
-      inbox_ = layout.local() + layout.line_at(0, 0, thread);
+      adder_.take(thread, thread < kWords * row.each && self() * row.each + thread % row.each < row.runs);
       CCL_UNROLL
       for (uint32_t part = 0; part < kParts; ++part) {
         parts_at_[part] = layout.line_at(self(), 0, part * kWords * row.each + thread);
         arch::prepare(parts_at_[part]);
       }
-      CCL_UNROLL
-      for (int m = 0; m < kMostQuick; ++m) {
-        outboxes_[m] = layout.outbox(m < size() ? m : 0);
-        arch::prepare(outboxes_[m]);
-      }
-      prepare(sums_a_word_, inbox_);
     }
     arch::prepare(bank_bytes_);
   }
@@ -111,13 +103,13 @@ class row_held {
       if (!quick.is_muted()) send(quick.round());
       if (number == (IsPair ? 1 : 2)) meanwhile();
       if (number == 2) coop_.sync();  // Else the polls hold up the few threads that send.
-      return quick.close(quick.is_muted() || hear(quick, absent), number);
+      return quick.close(quick.is_muted() || quick.hear_lines(absent), number);
     };
     if (!CCL_UNLIKELY(!trade(quickly))) {
       quick.end();
     } else {
       rounds<Coop, Session> slow(coop_, session_, call);
-      if (!trade([&](auto... steps) { return trade_patiently(slow, steps...); })) return slow.result();
+      if (!trade([&](uint32_t, auto... steps) { return slow.trade_lines(steps...); })) return slow.result();
       meanwhile();
     }
     CCL_UNROLL
@@ -156,14 +148,6 @@ class row_held {
     for_slots([&](int k) CCL_INLINED { slots_[k].words = bit_cast<values<uint64_t, kWords>>(run_of(k)); });
   }
 
-  template <class Step>
-  CCL_DEVICE void for_members(Step step) const {
-    CCL_UNROLL
-    for (int m = 0; m < kMostQuick; ++m) {
-      if (m < 3 || m < size()) step(m);
-    }
-  }
-
   /// `round(number, send, absent)` sends, and polls until no member is absent.
   template <class Round>
   CCL_DEVICE bool trade(Round round) {
@@ -173,33 +157,10 @@ class row_held {
       return round(1, send, receive);
     } else {
       arch::line lines[kMostQuick] = {};
-      return round(1, send, [&](uint32_t number) { return receive_word(number, lines); }) &&
+      return round(1, send, [&](uint32_t number) { return adder_.receive(number, bank_of(number), lines); }) &&
              round(
                  2, [&](uint32_t number) { send_sums(number, lines); }, receive);
     }
-  }
-
-  /// Waits a while for the lines, and for a header that is like the caller's.
-  template <class Absent>
-  CCL_DEVICE static bool hear(const quick_rounds<Coop, Session>& call, Absent absent) {
-    const arch::line* header = call.header();
-    const arch::line expected = call.expected();
-    arch::line heard = expected;
-    int polls = quick_rounds<Coop, Session>::kPolls;
-    CCL_NO_UNROLL
-    for (; polls > 0; --polls, arch::pause()) {
-      if (call.serves()) heard = arch::load_line_fenced(header);
-      if ((absent(call.round()) | (heard.low ^ expected.low) | (heard.high ^ expected.high)) == 0) break;
-    }
-    return polls != 0;
-  }
-
-  template <class Send, class Absent>
-  CCL_DEVICE static bool trade_patiently(rounds<Coop, Session>& call, uint32_t /*number*/, Send send, Absent absent) {
-    const auto send_unless_muted = [&] {
-      if (!call.is_muted()) send(call.round());
-    };
-    return call.trade({}, 0, send_unless_muted, [&] { call.await([&] { return absent(call.round()); }); });
   }
 
   CCL_DEVICE void send_runs(uint32_t round) const {
@@ -211,7 +172,7 @@ class row_held {
     });
   }
 
-  /// This and the next return the members whose lines have not come, a bit each.
+  /// Returns the members whose lines have not come, a bit each.
   CCL_DEVICE uint32_t receive_runs(uint32_t round) {
     for_slots([&](int k) {
       slot& own = slots_[k];
@@ -230,50 +191,26 @@ class row_held {
     return absent;
   }
 
-  CCL_DEVICE uint32_t receive_word(uint32_t round, arch::line* lines) const {
-    if (!sums_a_word_) return 0;
-    for_members([&](int m) {
-      lines[m] = arch::load_line(reinterpret_cast<const arch::line*>(inbox_ + bank_of(round) + m * CCL_LINE_BYTES));
-    });
-    uint32_t absent = 0;
-    for_members([&](int m) { absent |= wire::staleness(lines[m], round) != 0 ? 1U << m : 0; });
-    return absent;
-  }
-
-  CCL_DEVICE static word_sums widen(uint64_t word) { return unpack<float, In, kW>(from_word<pack<In, kW>>(word)); }
-
-  CCL_DEVICE static word_sums add(word_sums total, const word_sums& next) {
-    CCL_UNROLL
-    for (uint32_t e = 0; e < kW; ++e) total.at[e] = sum{}(total.at[e], next.at[e]);
-    return total;
-  }
-
   CCL_DEVICE void send_sums(uint32_t round, const arch::line* lines) const {
-    if (!sums_a_word_) return;
-    word_sums total = {};
-    for_members([&](int m) {
-      const word_sums next = widen(wire::word_of(lines[m]));
-      total = m == 0 ? next : add(total, next);
-    });
-    const auto words = bit_cast<values<uint64_t, kParts>>(total);
+    if (!adder_.has_word()) return;
+    const auto words = bit_cast<values<uint64_t, kParts>>(adder_.total(lines));
     CCL_UNROLL
     for (uint32_t part = 0; part < kParts; ++part)
-      for_members(
-          [&](int m) { wire::store_word(outboxes_[m] + (parts_at_[part] + bank_of(round)), round, words.at[part]); });
+      adder_.send_to_all(parts_at_[part] + bank_of(round), round, words.at[part]);
   }
 
   CCL_DEVICE held_run sums_of(const slot& own) const {
-    values<word_sums, kWords> sums;
+    values<typename adder::sums, kWords> sums;
     CCL_UNROLL
     for (uint32_t i = 0; i < kWords; ++i) {
       if constexpr (IsPair) {
         const uint64_t mine = own.words.at[i], theirs = wire::word_of(own.lines[i]);
-        sums.at[i] = add(widen(self() == 0 ? mine : theirs), widen(self() == 0 ? theirs : mine));
+        sums.at[i] = adder::add(adder::widen(self() == 0 ? mine : theirs), self() == 0 ? theirs : mine);
       } else {
         values<uint64_t, kParts> words;
         CCL_UNROLL
         for (uint32_t part = 0; part < kParts; ++part) words.at[part] = wire::word_of(own.lines[part * kWords + i]);
-        sums.at[i] = bit_cast<word_sums>(words);
+        sums.at[i] = bit_cast<typename adder::sums>(words);
       }
     }
     return bit_cast<held_run>(sums);
@@ -287,9 +224,7 @@ class row_held {
   slot slots_[Runs] = {};
 
   /// For a thread of an owner.
-  int sums_a_word_ = 0;
-  const char* inbox_ = nullptr;
-  char* outboxes_[kMostQuick] = {};
+  adder adder_;
   uint32_t parts_at_[kParts] = {};
 };
 

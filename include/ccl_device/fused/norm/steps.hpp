@@ -11,6 +11,7 @@ namespace ccl::fused::parts {
 
 constexpr uint32_t kLanes = 32, kTile = kLanes * kRun, kMostTiles = kMostHidden / kTile;
 
+CCL_HOST_DEVICE uint32_t tiles_in(uint32_t elements) { return (elements + kTile - 1) / kTile; }
 CCL_DEVICE uint32_t lane() { return threadIdx.x % kLanes; }
 CCL_DEVICE uint32_t group() { return threadIdx.x / kLanes; }
 CCL_DEVICE uint32_t groups() { return blockDim.x / kLanes; }
@@ -58,7 +59,7 @@ struct norm_steps {
   const Writer* writers;
 
   CCL_DEVICE uint32_t hidden() const { return static_cast<uint32_t>(layer.hidden); }
-  CCL_DEVICE uint32_t tiles() const { return (hidden() + kTile - 1) / kTile; }
+  CCL_DEVICE uint32_t tiles() const { return tiles_in(hidden()); }
 
   CCL_DEVICE int count_at(uint32_t column) const {
     return column >= hidden() ? 0 : Whole || hidden() - column >= kRun ? kRun : static_cast<int>(hidden() - column);
