@@ -42,7 +42,7 @@ static const char* difference(const struct call* a, const struct call* b) {
   if (a->type != b->type || a->sizes != b->sizes) return "type";
   if (a->op != b->op) return "op";
   if (a->root != b->root) return a->kind == cclRowsKind ? "outputs" : "root";
-  return "share of the count";
+  return a->kind == cclRowsKind ? "blocks' rows or columns" : "share of the count";
 }
 
 static struct ccl_error explain_mismatch(int rank, const struct call* mine, int peer, const struct call* theirs) {

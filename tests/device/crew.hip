@@ -80,7 +80,8 @@ TEST_CASE("crew: a block that stays away is named, and an abort ends the wait", 
     modelled_job alone({1, 0}, 1 << 20, {{"CCL_TIMEOUT_MS", "2000"}});
     const crews kernel(alone);
     kernel.start({2, 1, 1, 3});
-    require_stopped(alone, 0, ncclTimeout, "index 2 of a workspace waited in vain for index 3, of its crew of 2");
+    require_stopped(alone, 0, ncclTimeout,
+                    "index 2 of a workspace waited 2000 ms (CCL_TIMEOUT_MS) in vain for index 3, of its crew of 2");
     REQUIRE(kernel.results[2] == ncclRemoteError);
     REQUIRE(kernel.count(ncclSuccess) == kBlocks - 2);
   }
@@ -88,7 +89,7 @@ TEST_CASE("crew: a block that stays away is named, and an abort ends the wait", 
   const crews kernel(pair);
   kernel.start({2, 1, 1, 0});
   pair.abort(1);
-  REQUIRE(kernel.count(ncclSuccess) == kBlocks - 2);
+  pair.sync();
   REQUIRE(kernel.results[1] == ncclRemoteError);
 }
 

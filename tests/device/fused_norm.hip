@@ -161,6 +161,11 @@ __global__ void normalize_in_parts(ncclDevComm comm, cclWorkspaceHandle workspac
   }
 }
 
+__global__ void sum_part(ncclDevComm comm, cclWorkspaceHandle workspace, const float* row, ccl::dda::range columns) {
+  ccl::floats<8> sums;
+  ccl::dda::all_reduce_row_part(ncclCoopCta{}, ccl::dda::session{comm, workspace, 0}, row, 64, 0, columns, sums, [] {});
+}
+
 struct own_kernel : resourced<cclWorkspaceHandle> {
   static constexpr int kBlocks = 2;
   ccl::dda::algorithm algorithm = ccl::dda::algorithm::one_shot;
@@ -259,15 +264,38 @@ TEST_CASE("fused norm: a row that a crew shares is exact", "[fused][wave]") {
 
 TEST_CASE("fused norm: parts that do not suit their blocks stop with the reason", "[fused]") {
   for (const auto& [threads, crew, words] :
-       {std::tuple{32, 2U, "of a row of 512 elements do not suit all_reduce_row_part"},
-        {72, 2U, "RMSNorm has a hidden size of 512 and 2 blocks of 72 threads"},
-        {64, 0U, "RMSNorm has a hidden size of 512 and 0 blocks of 64 threads"}}) {
+       {std::tuple{32, 2U, "part of a row has 256 elements, but 32 threads and this workspace take at most 128"},
+        {72, 2U, "RMSNorm in parts has a hidden size of 512 and 2 blocks of 72 threads"},
+        {64, 0U, "RMSNorm in parts has a hidden size of 512 and 0 blocks of 64 threads"}}) {
     modelled_job ranks({3, 0});
     const layer call = lay_out(ranks, {1, 512});
     ranks.upload();
     own_kernel(ranks, 1).start_in_parts(ranks, call, 0, threads, crew);
     require_stopped(ranks, 0, ncclInvalidArgument, words);
     ranks.compare();
+  }
+}
+
+TEST_CASE("fused norm: columns that leave the row or differ, and too few ranks for parts, are named", "[fused]") {
+  struct mistake {
+    int ranks;
+    ccl::dda::range columns;
+    ncclResult_t error;
+    const char* words;
+  };
+  for (const mistake each : {mistake{3, {SIZE_MAX - 7, 8}, ncclInvalidArgument, "columns -8 to 8 are no part of a row"},
+                             {3, {60, 68}, ncclInvalidArgument, "columns 60 to 68 are no part of a row of 64 elements"},
+                             {3, {8, 16}, ncclInvalidUsage, "differ in their blocks' rows or columns"},
+                             {2, {0, 8}, ncclInvalidArgument, "needs 3 to 8 members in one LSA team"}}) {
+    modelled_job ranks({each.ranks, 0});
+    const array row = ranks.make_input(ncclFloat32, 64, in_plain);
+    ranks.upload();
+    const own_kernel kernel(ranks, 1);
+    for (int rank = 0; rank < (each.error == ncclInvalidUsage ? each.ranks : 1); ++rank) {
+      ranks.launch(rank, sum_part, 1, 32, kernel.dev_comms[rank], kernel.handles[rank],
+                   address_of<float>(ranks, rank, row), rank == 0 ? each.columns : ccl::dda::range{0, 8});
+    }
+    require_stopped(ranks, 0, each.error, each.words);
   }
 }
 

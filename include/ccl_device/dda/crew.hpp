@@ -6,7 +6,7 @@
 namespace ccl::dda {
 
 /// `size` blocks of one rank, from 1 to 8, with consecutive indices of a workspace from a multiple of `size` on. It is
-/// a cheap value, and each thread builds its own. The workspace needs cclWorkspaceReserveRows.
+/// a cheap value, and each thread builds its own. The workspace needs cclWorkspaceReserveRows, for 1 float or more.
 ///
 /// Callers:  blocks that run at the same time, with at least 8 threads for each block of the crew.
 /// Reuse:    crews of any sizes may follow each other for ever, across kernels and graph replays.
@@ -41,7 +41,7 @@ class CCL_ABI crew {
   }
 
   /// Each block has written `each` values of 8 bytes, up to 8, from `values[rank() * each]` on. This fills in the other
-  /// blocks', in the caller's own `values`.
+  /// blocks'. `values` is one array for all threads of a block, usually in shared memory.
   ///
   /// Callers:  all threads of all the crew's blocks, with the same `each`.
   /// Ordering: it synchronizes the block before and after. Between blocks it orders nothing but the values.
@@ -61,8 +61,9 @@ class CCL_ABI crew {
       has_failed = !trade(&traded);
       values[other * each + word] = detail::from_word<T>(traded);
       if (CCL_UNLIKELY(has_failed)) {
-        stop(on_.comm, ncclTimeout, "index {} of a workspace waited in vain for index {}, of its crew of {}", on_.index,
-             on_.index - rank_ + other, size_);
+        stop(on_.comm, ncclTimeout,
+             "index {} of a workspace waited {} ms (CCL_TIMEOUT_MS) in vain for index {}, of its crew of {}", on_.index,
+             on_.comm.ccl.timeoutMs, on_.index - rank_ + other, size_);
       }
     }
     return block_.sync_or(has_failed) ? ncclRemoteError : ncclSuccess;

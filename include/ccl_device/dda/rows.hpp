@@ -161,7 +161,8 @@ CCL_DEVICE ncclResult_t all_reduce_row(Coop coop, const Session& on, Src src, si
 }
 
 /// Whether all_reduce_row_part can take `elements` of `src`. It needs an LSA team of 3 to 8, and at most 2,048
-/// elements, 8 bytes for each thread, and what the workspace sends in a round: by default 4 KiB or more.
+/// elements, 8 bytes for each thread, and what the workspace sends in a round: by default 8 KiB among up to 5
+/// members, and else 4.
 template <class Session, class Src>
 CCL_DEVICE bool suits_row_part(ncclCoopCta block, const Session& on, const Src& /*src*/, size_t elements) {
   return !Session::kGin &&
@@ -171,14 +172,15 @@ CCL_DEVICE bool suits_row_part(ncclCoopCta block, const Session& on, const Src& 
 /// all_reduce_row for some `columns` of the row, so that a crew can share it: thread t gets the 8 elements from
 /// `columns.begin + 8 * t` on. It takes one round where that call takes two, but sends each element to every member.
 ///
-/// `meanwhile` runs once. Columns that leave the row or fail suits_row_part stop the communicator with
+/// `meanwhile` runs once in each attempt. Columns that leave the row or fail suits_row_part stop the communicator with
 /// ncclInvalidArgument.
 template <class Session, class Src, class Meanwhile>
 CCL_DEVICE ncclResult_t all_reduce_row_part(ncclCoopCta block, const Session& on, Src src, size_t width, size_t row,
                                             range columns, floats<8>& sums, Meanwhile meanwhile) {
   using element = typename detail::source_t<Src>::element;
+  const bool is_in_row = columns.begin <= columns.end && columns.end <= width;
   if constexpr (!Session::kGin) {
-    if (!CCL_UNLIKELY(columns.end > width || !suits_row_part(block, on, src, columns.size()))) {
+    if (!CCL_UNLIKELY(!is_in_row || !suits_row_part(block, on, src, columns.size()))) {
       const auto from = detail::as_source(detail::skip(src, row * width + columns.begin));
       const size_t part = columns.end * 2 * detail::kMostPart + columns.size();
       const cclCall call = detail::describe_rows<element>(on, width, 1, algorithm::one_shot, 0, part);
@@ -187,9 +189,20 @@ CCL_DEVICE ncclResult_t all_reduce_row_part(ncclCoopCta block, const Session& on
     }
   }
   on.await_launch();
-  stop(on.comm, ncclInvalidArgument,
-       "columns {} to {} of a row of {} elements do not suit all_reduce_row_part: ask suits_row_part first",
-       columns.begin, columns.end, width);
+  const int members = on.workspace.team.nRanks;
+  if (!is_in_row) {
+    stop(on.comm, ncclInvalidArgument, "columns {} to {} are no part of a row of {} elements", columns.begin,
+         columns.end, width);
+  } else if (Session::kGin || !detail::takes_parts(on.workspace, block.size())) {
+    stop(
+        on.comm, ncclInvalidArgument,
+        "a row in parts needs 3 to 8 members in one LSA team, and a thread for each, but has {} members and {} threads",
+        members, block.size());
+  } else {
+    stop(on.comm, ncclInvalidArgument,
+         "a block's part of a row has {} elements, but {} threads and this workspace take at most {}", columns.size(),
+         block.size(), detail::most_in_part<element>(on.workspace, block.size()));
+  }
   return ncclRemoteError;
 }
 

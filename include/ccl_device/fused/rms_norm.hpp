@@ -52,11 +52,13 @@ CCL_DEVICE ncclResult_t all_reduce_rms_norm(ncclCoopCta block, const Session& on
   return parts::reduce_and_normalize_rows(on, input, layer, either, rows);
 }
 
+constexpr size_t kMostHiddenInParts = 16384;
+
 /// The same bits for one `row`, which the blocks of a dda::crew of `blocks` share. With 3 to 8 ranks and a token or
 /// two, that is quicker than a block for each row.
 ///
 /// Callers:  all blocks of the crew, each of a multiple of 32 threads. A block takes `hidden / blocks` columns, rounded
-///           up to a multiple of 256, and they must suit dda::all_reduce_row_part.
+///           up to a multiple of 256, and dda::suits_row_part tells whether it can.
 /// Ordering: each block writes its own columns, and the first the row's scale. Only they are done when it returns.
 /// Failure:  as for that call and for the crew's all_gather. It has no timed form. A block of another size stops the
 ///           communicator with ncclInvalidArgument.
@@ -64,11 +66,13 @@ template <class Src, class T, class Output>
 CCL_DEVICE ncclResult_t all_reduce_rms_norm_in_parts(ncclCoopCta block, const dda::session& on, Src input,
                                                      const rms_norm<T>& layer, Output output, size_t row,
                                                      uint32_t blocks) {
-  if (layer.hidden - 1 >= kMostHidden || block.size() % 32 != 0 || blocks - 1 >= dda::crew::kMostBlocks) {
+  if (layer.hidden - 1 >= kMostHiddenInParts || block.size() % 32 != 0 || blocks - 1 >= dda::crew::kMostBlocks) {
     on.await_launch();
-    stop(on.comm, ncclInvalidArgument,
-         "RMSNorm has a hidden size of {} and {} blocks of {} threads, but takes 1 to {}, 1 to 8, and a multiple of 32",
-         layer.hidden, blocks, block.size(), kMostHidden);
+    stop(
+        on.comm, ncclInvalidArgument,
+        "RMSNorm in parts has a hidden size of {} and {} blocks of {} threads, but takes a size of 1 to {}, and 1 to 8 "
+        "blocks of a multiple of 32 threads",
+        layer.hidden, blocks, block.size(), kMostHiddenInParts);
     return ncclRemoteError;
   }
   const norm_output<T> either(output);

@@ -9,12 +9,21 @@ namespace ccl::detail {
 
 constexpr uint32_t kMostPart = 2048;
 
+CCL_HOST_DEVICE bool takes_parts(const cclWorkspaceHandle& workspace, uint32_t threads) {
+  const auto members = static_cast<uint32_t>(workspace.team.nRanks);
+  return !workspace.usesGin && members >= 3 && members <= kMostQuick && members <= threads;
+}
+
+/// Whole runs of 8 elements, of which each has `sizeof(In)` words.
+template <class In>
+CCL_HOST_DEVICE uint32_t most_in_part(const cclWorkspaceHandle& workspace, uint32_t threads) {
+  const uint32_t elements = (threads < workspace.lines ? threads : workspace.lines) / uint32_t{sizeof(In)} * 8;
+  return elements < kMostPart ? elements : kMostPart;
+}
+
 template <class In>
 CCL_HOST_DEVICE bool part_fits(const cclWorkspaceHandle& workspace, size_t elements, uint32_t threads) {
-  const auto members = static_cast<uint32_t>(workspace.team.nRanks);
-  const size_t words = (elements + 7) / 8 * sizeof(In);  // Of whole runs.
-  return !workspace.usesGin && members >= 3 && members <= kMostQuick && members <= threads && elements <= kMostPart &&
-         words <= threads && words <= workspace.lines;
+  return takes_parts(workspace, threads) && elements <= most_in_part<In>(workspace, threads);
 }
 
 template <class Session, class In>
