@@ -1,6 +1,7 @@
 // Blocks of one rank that share a row, and trade a few words about it with no fence.
 #pragma once
 
+#include <ccl_device/dda/collective/quick_rounds.hpp>
 #include <ccl_device/dda/collective/words.hpp>
 
 namespace ccl::dda {
