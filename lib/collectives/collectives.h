@@ -91,6 +91,8 @@ ncclResult_t ccl_op_resolve(struct ccl_collectives* collectives, struct ccl_work
 /* plain.c */
 const void* ccl_kernel_of(const struct ccl_work* work, bool through_gin);
 enum ccl_algorithm ccl_choose_algorithm(const cclWorkspaceHandle_t* workspace, cclKind_t kind, size_t bytes);
+/* For a block that sends so many words by flag-in-data. The caller caps it. */
+size_t ccl_threads_for_words(size_t words, size_t ranks);
 /* Under the lock. */
 ncclResult_t ccl_plain_launch(struct ccl_collectives* collectives, const struct ccl_request* request);
 

@@ -7,7 +7,10 @@
 
 CCL_BEGIN_C
 
-enum { CCL_MOST_HIDDEN = 32768, CCL_NORM_TILE = 256, CCL_MOST_PART_THREADS = 512 };
+enum { CCL_MOST_HIDDEN = 32768, CCL_NORM_TILE = 256 };
+
+/* A part needs a thread for each word, and on cpu CCL_MOST_THREADS is too few for one tile. */
+enum { CCL_MOST_PART_THREADS = 512 };
 
 /* Each block takes `share` rows; or, in parts, `crew` blocks take one. */
 struct ccl_norm_work {

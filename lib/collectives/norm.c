@@ -6,7 +6,6 @@
 #include "collectives/collectives.h"
 
 enum {
-  WAVE = 32,
   /* Each wave repeats a round's bookkeeping. With two rounds for a row, fewer waves gain 0.1 to 0.4 us. */
   FEWER_THREADS = 256,
   /* While a block owns no more than this, the next kernel's early start is worth more than further blocks. */
@@ -95,9 +94,9 @@ static enum ccl_norm_way plan(const struct ccl_collectives* collectives, struct 
 
 static int threads_for(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, enum ccl_norm_way way) {
   if (way == CCL_NORM_IN_PARTS) {
-    /* One for each word, and a wave that only watches the peers' headers. */
     const size_t words = columns_of_each(work->hidden, work->crew) * ccl_type_size(work->type) / sizeof(uint64_t);
-    return words < CCL_MOST_PART_THREADS ? (int)words + WAVE : CCL_MOST_PART_THREADS;
+    const size_t threads = ccl_threads_for_words(words, (size_t)workspace->team.nRanks);
+    return threads < CCL_MOST_PART_THREADS ? (int)threads : CCL_MOST_PART_THREADS;
   }
   const bool takes_fewer = way == CCL_NORM_ONE_ROW && workspace->team.nRanks > 2 &&
                            (int)CCL_MOST_THREADS > FEWER_THREADS && ccl_norm_holds_row(workspace, work, FEWER_THREADS);

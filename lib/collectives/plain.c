@@ -29,6 +29,11 @@ enum ccl_algorithm ccl_choose_algorithm(const cclWorkspaceHandle_t* workspace, c
   return bytes <= workspace->thresholds[kind].flagged || workspace->usesGin ? CCL_TWO_SHOT : CCL_DIRECT;
 }
 
+/* The last threads watch the peers' headers, and are quickest at that if they have no words. */
+size_t ccl_threads_for_words(size_t words, size_t ranks) {
+  return ccl_round_up(words, WAVE) + ccl_round_up(ranks, WAVE);
+}
+
 struct grid {
   int blocks;
   int threads;
@@ -56,8 +61,7 @@ static struct grid plan(const struct ccl_collectives* collectives, struct ccl_wo
   const size_t share = bytes == 0 ? CCL_LINE_BYTES : ccl_round_up(ccl_divide_up(bytes, blocks), CCL_LINE_BYTES);
   work->share = share / size;
 
-  /* The last threads watch the peers' headers, and are quickest at that if they have no words. */
-  size_t threads = ccl_round_up(ccl_divide_up(share, WORD_BYTES * owners), WAVE) + ccl_round_up(ranks, WAVE);
+  size_t threads = ccl_threads_for_words(ccl_divide_up(share, WORD_BYTES * owners), ranks);
   if (is_direct) threads = ranks == 2 ? DIRECT_THREADS_OF_A_PAIR : CCL_MOST_THREADS;
   return (struct grid){bytes == 0 ? 1 : (int)ccl_divide_up(bytes, share),
                        threads > CCL_MOST_THREADS ? CCL_MOST_THREADS : (int)threads};

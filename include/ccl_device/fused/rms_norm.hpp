@@ -52,7 +52,8 @@ CCL_DEVICE ncclResult_t all_reduce_rms_norm(ncclCoopCta block, const Session& on
   return parts::reduce_and_normalize_rows(on, input, layer, either, rows);
 }
 
-constexpr size_t kMostHiddenInParts = 16384;
+/// A crew trades one value for each tile.
+constexpr size_t kMostHiddenInParts = size_t{dda::crew::kMostBlocks} * dda::crew::kMostEach * parts::kTile;
 
 /// The same bits for one `row`, which the blocks of a dda::crew of `blocks` share. With 3 to 8 ranks and a token or
 /// two, that is quicker than a block for each row.

@@ -7,12 +7,8 @@
 #pragma once
 
 #include <ccl_device/dda/collective/word_adder.hpp>
-#include <ccl_device/floats.hpp>
 
 namespace ccl::detail {
-
-constexpr uint32_t kHeldRun = 8;
-using held_run = floats<kHeldRun>;
 
 /// How a row is dealt out.
 template <class In>

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <ccl_device/dda/collective/word_adder.hpp>
-#include <ccl_device/floats.hpp>
 
 namespace ccl::detail {
 
@@ -14,10 +13,10 @@ CCL_HOST_DEVICE bool takes_parts(const cclWorkspaceHandle& workspace, uint32_t t
   return !workspace.usesGin && members >= 3 && members <= kMostQuick && members <= threads;
 }
 
-/// Whole runs of 8 elements, of which each has `sizeof(In)` words.
+/// Whole runs, of which each has `sizeof(In)` words.
 template <class In>
 CCL_HOST_DEVICE uint32_t most_in_part(const cclWorkspaceHandle& workspace, uint32_t threads) {
-  const uint32_t elements = (threads < workspace.lines ? threads : workspace.lines) / uint32_t{sizeof(In)} * 8;
+  const uint32_t elements = (threads < workspace.lines ? threads : workspace.lines) / uint32_t{sizeof(In)} * kHeldRun;
   return elements < kMostPart ? elements : kMostPart;
 }
 
@@ -29,7 +28,7 @@ CCL_HOST_DEVICE bool part_fits(const cclWorkspaceHandle& workspace, size_t eleme
 template <class Session, class In>
 class row_part {
   using adder = word_adder<Session, In>;
-  static constexpr uint32_t kW = adder::kW, kRun = 8;
+  static constexpr uint32_t kW = adder::kW;
 
  public:
   /// It reads no memory that an earlier kernel may be writing.
@@ -45,8 +44,8 @@ class row_part {
 
   /// `src` begins with the part.
   template <class Source, class Meanwhile>
-  CCL_DEVICE ncclResult_t run(cclCall call, const Source& src, Meanwhile meanwhile, floats<kRun>& sums) const {
-    __shared__ floats<kRun> of_threads[kMostPart / kRun];
+  CCL_DEVICE ncclResult_t run(cclCall call, const Source& src, Meanwhile meanwhile, held_run& sums) const {
+    __shared__ held_run of_threads[kMostPart / kHeldRun];
     quick_rounds<ncclCoopCta, Session> quick(block_, session_, call);
     const uint32_t thread = block_.thread_rank(), first = thread * kW;
     const In* own = src.is_computed() ? nullptr : src.stored.address + first;
@@ -67,10 +66,10 @@ class row_part {
     };
     const auto absent = [&](uint32_t round) { return adder_.receive(round, bank_of(round), lines); };
     const auto hand_over = [&] {
-      if (first >= (elements_ + kRun - 1) / kRun * kRun) return;
+      if (first >= (elements_ + kHeldRun - 1) / kHeldRun * kHeldRun) return;
       const auto total = adder_.total(lines);
       CCL_UNROLL
-      for (uint32_t e = 0; e < kW; ++e) of_threads[first / kRun].at[first % kRun + e] = total.at[e];
+      for (uint32_t e = 0; e < kW; ++e) of_threads[first / kHeldRun].at[first % kHeldRun + e] = total.at[e];
     };
 
     quick.announce();
@@ -85,7 +84,7 @@ class row_part {
       hand_over();
       block_.sync();
     }
-    sums = thread * kRun < elements_ ? of_threads[thread] : floats<kRun>{};
+    sums = thread * kHeldRun < elements_ ? of_threads[thread] : held_run{};
     return ncclSuccess;
   }
 

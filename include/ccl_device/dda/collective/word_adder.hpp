@@ -3,8 +3,13 @@
 
 #include <ccl_device/dda/collective/quick_rounds.hpp>
 #include <ccl_device/dda/collective/words.hpp>
+#include <ccl_device/floats.hpp>
 
 namespace ccl::detail {
+
+/// The sums of a row reach a thread in such runs.
+constexpr uint32_t kHeldRun = 8;
+using held_run = floats<kHeldRun>;
 
 template <class Session, class In>
 class word_adder {
