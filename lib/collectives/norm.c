@@ -76,11 +76,11 @@ static enum ccl_norm_way plan(const struct ccl_collectives* collectives, struct 
   const cclWorkspaceHandle_t* workspace = &collectives->workspace;
   const size_t row_bytes = work->hidden * ccl_type_size(work->type), most = (size_t)workspace->count;
   work->share = parts(work->tokens, most);
-  work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, row_bytes);
+  work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, work->share * row_bytes);
   work->crew = crew_for(collectives, work);
   if (work->crew > 1) return CCL_NORM_IN_PARTS;
-  if (work->tokens - 1 < most && work->algorithm != CCL_DIRECT && ccl_norm_holds_row(workspace, work, CCL_MOST_THREADS))
-    return CCL_NORM_ONE_ROW;
+  if (work->tokens > 0 && work->algorithm != CCL_DIRECT && ccl_norm_holds_rows(workspace, work, CCL_MOST_THREADS))
+    return work->share == 1 ? CCL_NORM_ONE_ROW : CCL_NORM_FEW_ROWS;
 
   /* The thresholds are for calls that spread over all blocks, and a row cannot. */
   work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, work->share * row_bytes * most);
@@ -99,7 +99,7 @@ static int threads_for(const cclWorkspaceHandle_t* workspace, const struct ccl_n
     return threads < CCL_MOST_PART_THREADS ? (int)threads : CCL_MOST_PART_THREADS;
   }
   const bool takes_fewer = way == CCL_NORM_ONE_ROW && workspace->team.nRanks > 2 &&
-                           (int)CCL_MOST_THREADS > FEWER_THREADS && ccl_norm_holds_row(workspace, work, FEWER_THREADS);
+                           (int)CCL_MOST_THREADS > FEWER_THREADS && ccl_norm_holds_rows(workspace, work, FEWER_THREADS);
   return takes_fewer ? FEWER_THREADS : CCL_MOST_THREADS;
 }
 

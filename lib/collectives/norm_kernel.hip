@@ -27,15 +27,19 @@ __global__ void __launch_bounds__(Way == CCL_NORM_IN_PARTS ? int{CCL_MOST_PART_T
                                       work.scaling == cclScalePerRow};
   const auto output = work.is_fp8 ? ccl::fused::norm_output<T>(fp8) : anywhere<T>(work.output);
   const auto input = ccl::library::typed<const T>(work.input);
+  const size_t begin = blockIdx.x * work.share;
+  const ccl::dda::range rows = {begin, begin + work.share < work.tokens ? begin + work.share : work.tokens};
   if constexpr (Way == CCL_NORM_IN_PARTS) {
     ccl::fused::all_reduce_rms_norm_in_parts(ncclCoopCta{}, session, input, layer, output, blockIdx.x / work.crew,
                                              work.crew);
   } else if constexpr (Way == CCL_NORM_ONE_ROW) {
-    parts::row_normalizer<T, parts::kRowRuns>(layer, output, blockIdx.x).reduce_and_run(session, input);
+    const size_t row = blockIdx.x;
+    parts::row_normalizer<T, parts::kRowRuns>(layer, output, {row, row + 1}).reduce_and_run(session, input);
+  } else if constexpr (Way == CCL_NORM_FEW_ROWS) {
+    if (workspace.team.nRanks != 2) __builtin_unreachable();
+    parts::row_normalizer<T, parts::kRowRuns>(layer, output, rows).reduce_and_run(session, input);
   } else {
-    const size_t begin = blockIdx.x * work.share;
-    const size_t end = begin + work.share < work.tokens ? begin + work.share : work.tokens;
-    parts::reduce_and_normalize_rows(session, input, layer, output, {begin, end});
+    parts::reduce_and_normalize_rows(session, input, layer, output, rows);
   }
 }
 
@@ -44,6 +48,7 @@ const void* kernel_for(ccl_norm_way way) {
   switch (way) {
     case CCL_NORM_IN_PARTS: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_IN_PARTS>);
     case CCL_NORM_ONE_ROW: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_ONE_ROW>);
+    case CCL_NORM_FEW_ROWS: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_FEW_ROWS>);
     case CCL_NORM_MANY_ROWS: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_MANY_ROWS>);
     default: return reinterpret_cast<const void*>(rms_norm<T, CCL_NORM_THROUGH_GIN>);
   }
@@ -60,10 +65,11 @@ const void* ccl_norm_kernel(ncclDataType_t type, ccl_norm_way way) {
   }
 }
 
-bool ccl_norm_holds_row(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, int threads) {
+bool ccl_norm_holds_rows(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, int threads) {
   const auto fits =
       work->type == ncclFloat32 ? ccl::detail::held_shape<float>::fits : ccl::detail::held_shape<__half>::fits;
-  return fits(*workspace, work->hidden, threads, parts::kRowRuns);
+  return parts::may_hold(work->share, work->hidden, workspace->team.nRanks) &&
+         fits(*workspace, work->share * work->hidden, threads, parts::kRowRuns);
 }
 
 bool ccl_norm_holds_part(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, size_t columns) {

@@ -238,6 +238,27 @@ TEST_CASE("fused norm: a row that stays in registers is exact", "[fused][wave]")
   }
 }
 
+TEST_CASE("fused norm: a pair's few rows in one block's registers are exact", "[fused][wave]") {
+  modelled_job ranks({2, 0}, 8 << 20);
+  // The last block has fewer. With 1,280 elements a thread's two runs lie in rows that are no neighbours.
+  check(ranks, {kOnCpu ? 5U : 127U, kOnCpu ? 256U : 4096U, ncclBfloat16, stored::plain, true});
+  check(ranks, {kOnCpu ? 6U : 380U, kOnCpu ? 256U : 1280U, ncclFloat16, stored::fp8_per_row}, in_window);
+  check(ranks, {kOnCpu ? 4U : 1000U, 256, ncclFloat32, stored::fp8}, [](int rank) {
+    return spot{area::plain, size_t(rank)};
+  });
+
+  // Here some rows begin among the threads' first runs, and end among their second ones.
+  const own_kernel kernel(ranks, 1);
+  const layer call = lay_out(ranks, {5, 512, ncclBfloat16, stored::plain, true});
+  ranks.upload();
+  ncclResult_t* results = ranks.make_shared<ncclResult_t>(2 * own_kernel::kBlocks);
+  std::fill_n(results, 2 * own_kernel::kBlocks, ncclTimeout);
+  for (int rank = 0; rank < 2; ++rank)
+    kernel.start(ranks, call, rank, 96, ccl::seconds(60), results + rank * own_kernel::kBlocks);
+  expect(ranks, call);
+  ranks.verify();  // The room of one float would have refused any other way.
+}
+
 TEST_CASE("fused norm: a row that a crew shares is exact", "[fused][wave]") {
   for (const int size : {3, 8}) {
     CAPTURE(size);

@@ -86,11 +86,7 @@ class CCL_ABI crew {
   }
 
   CCL_DEVICE cclCrewBox* box_of(uint32_t index) const {
-    const cclWorkspaceHandle& workspace = on_.workspace;
-    const size_t rooms_end =
-        size_t{workspace.bufHandle} * CCL_LINE_BYTES +
-        static_cast<size_t>(workspace.count) * (workspace.bytes + workspace.rowFloats * sizeof(float));
-    return reinterpret_cast<cclCrewBox*>(on_.comm.ccl.resources + rooms_end) + index;
+    return reinterpret_cast<cclCrewBox*>(on_.room_of(on_.workspace.count)) + index;
   }
 
   /// A line is written anew only by a thread that has had the answer to the one after it. So two banks are enough.

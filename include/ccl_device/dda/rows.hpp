@@ -39,15 +39,6 @@ CCL_DEVICE cclCall describe_rows(Session session, size_t width, size_t rows, dda
   return describe<In, float, sum>(session, {cclAllReduceKind, rows * width + part, 0, root}, chosen);
 }
 
-/// The index's room, from cclWorkspaceReserveRows.
-template <class Session>
-CCL_DEVICE float* room_of(const Session& session) {
-  const cclWorkspaceHandle& workspace = session.workspace;
-  char* rooms = arch::in_global_memory(session.comm.ccl.resources) + ncclGetResourceBufferOffset(workspace.bufHandle) +
-                static_cast<size_t>(workspace.count) * workspace.bytes;
-  return reinterpret_cast<float*>(rooms) + size_t{session.index} * workspace.rowFloats;
-}
-
 /// By flag-in-data or through GIN: every member gets the sums in its room, and runs the epilogue for itself.
 template <int Outputs, class Rounds, class Session, class Src, class Epilogue>
 CCL_DEVICE ncclResult_t rows_in_words(Rounds& call, const Session& session, Src src, uint32_t width, dda::range rows,
@@ -61,7 +52,7 @@ CCL_DEVICE ncclResult_t rows_in_words(Rounds& call, const Session& session, Src 
     using values = operands<decltype(from), float, sum, dda::unchanged>;
     const sum op;
     dda::unchanged as_it_is;
-    const values all = {from, as_array(room_of(session)), op, as_it_is};
+    const values all = {from, as_array(arch::in_global_memory(session.room_of(session.index))), op, as_it_is};
     const route way = {{cclAllReduceKind, some.size() * width}, team.nRanks, team.rank};
     word_collective<Rounds, values> by_words(call, way, all);
     two_shot ? by_words.two_shot() : by_words.one_shot();
@@ -133,6 +124,29 @@ CCL_DEVICE bool suits_one_row(Coop coop, const Session& on, const Src& /*src*/, 
          detail::held_shape<element>::fits(on.workspace, width, coop.size(), Runs);
 }
 
+/// all_reduce_row for `rows` laid end to end. Ask suits_one_row about all their elements together.
+template <int Runs, class Coop, class Session, class Src, class Meanwhile>
+CCL_DEVICE ncclResult_t all_reduce_joined_rows(Coop coop, const Session& on, Src src, size_t width, range rows,
+                                               floats<8> (&sums)[Runs], Meanwhile meanwhile) {
+  using element = typename detail::source_t<Src>::element;
+  static_assert(detail::kVotes<Coop>, "all_reduce_row needs a coop with sync_or");
+  const size_t joined = rows.size() * width;
+  if constexpr (!Session::kGin) {
+    if (!CCL_UNLIKELY((rows.size() | width) > UINT32_MAX || !suits_one_row<Runs>(coop, on, src, joined))) {
+      const auto from = detail::as_source(detail::skip(src, rows.begin * width));
+      const auto count = static_cast<uint32_t>(joined);
+      const cclCall call = detail::describe_rows<element>(on, width, rows.size(), algorithm::automatic, 0);
+      if (on.workspace.team.nRanks == 2)
+        return detail::row_held<true, Runs, Coop, Session, element>(coop, on, count).run(call, from, meanwhile, sums);
+      return detail::row_held<false, Runs, Coop, Session, element>(coop, on, count).run(call, from, meanwhile, sums);
+    }
+  }
+  on.await_launch();
+  stop(on.comm, ncclInvalidArgument, "{} x {} elements do not suit all_reduce_row: ask suits_one_row first",
+       rows.size(), width);
+  return ncclRemoteError;
+}
+
 /// Sums row `row` of `width` elements over all members, into registers: thread t gets in `sums[k]` the 8 elements from
 /// 8 * (t + k * coop.size()) on, and zeros past the row's end. `meanwhile()` runs while the row travels, and is the
 /// place to load what is needed next. It must not synchronize, and may run twice.
@@ -142,22 +156,7 @@ CCL_DEVICE bool suits_one_row(Coop coop, const Session& on, const Src& /*src*/, 
 template <int Runs, class Coop, class Session, class Src, class Meanwhile>
 CCL_DEVICE ncclResult_t all_reduce_row(Coop coop, const Session& on, Src src, size_t width, size_t row,
                                        floats<8> (&sums)[Runs], Meanwhile meanwhile) {
-  using element = typename detail::source_t<Src>::element;
-  static_assert(detail::kVotes<Coop>, "all_reduce_row needs a coop with sync_or");
-  if constexpr (!Session::kGin) {
-    if (!CCL_UNLIKELY(!suits_one_row<Runs>(coop, on, src, width))) {
-      const auto from = detail::as_source(detail::skip(src, row * width));
-      const auto count = static_cast<uint32_t>(width);
-      const cclCall call = detail::describe_rows<element>(on, width, 1, algorithm::automatic, 0);
-      if (on.workspace.team.nRanks == 2)
-        return detail::row_held<true, Runs, Coop, Session, element>(coop, on, count).run(call, from, meanwhile, sums);
-      return detail::row_held<false, Runs, Coop, Session, element>(coop, on, count).run(call, from, meanwhile, sums);
-    }
-  }
-  on.await_launch();
-  stop(on.comm, ncclInvalidArgument, "a row of {} elements does not suit all_reduce_row: ask suits_one_row first",
-       width);
-  return ncclRemoteError;
+  return all_reduce_joined_rows(coop, on, src, width, {row, row + 1}, sums, meanwhile);
 }
 
 /// Whether all_reduce_row_part can take `elements` of `src`. It needs an LSA team of 3 to 8, and at most 2,048

@@ -89,6 +89,13 @@ struct CCL_ABI basic_session {
   CCL_DEVICE cclWorkspaceState* state() const {
     return reinterpret_cast<cclWorkspaceState*>(arch::in_global_memory(comm.ccl.resources) + offset());
   }
+
+  /// From cclWorkspaceReserveRows. That of index `workspace.count` is the end of the last.
+  CCL_DEVICE float* room_of(uint32_t any_index) const {
+    const size_t rooms_at =
+        size_t{workspace.bufHandle} * CCL_LINE_BYTES + static_cast<size_t>(workspace.count) * workspace.bytes;
+    return reinterpret_cast<float*>(comm.ccl.resources + rooms_at) + size_t{any_index} * workspace.rowFloats;
+  }
 };
 
 /// For a team within the LSA team. A call with the wrong one of the two stops the communicator: the workspace's

@@ -6,8 +6,8 @@
 // The operands are in norm/operands.hpp. `output` is a pointer, an ncclSymPtr, an fp8_output or a norm_output.
 #pragma once
 
+#include <ccl_device/fused/norm/held_rows.hpp>
 #include <ccl_device/fused/norm/many_rows.hpp>
-#include <ccl_device/fused/norm/one_row.hpp>
 
 namespace ccl::fused {
 
@@ -47,8 +47,9 @@ CCL_DEVICE ncclResult_t all_reduce_rms_norm(ncclCoopCta block, const Session& on
     return ncclRemoteError;
   }
   const norm_output<T> either(output);
-  if (rows.size() == 1 && dda::suits_one_row<parts::kRowRuns>(block, on, input, layer.hidden))
-    return parts::row_normalizer<T, parts::kRowRuns>(layer, either, rows.begin).reduce_and_run(on, input);
+  if (parts::may_hold(rows.size(), layer.hidden, on.workspace.team.nRanks) &&
+      dda::suits_one_row<parts::kRowRuns>(block, on, input, rows.size() * layer.hidden))
+    return parts::row_normalizer<T, parts::kRowRuns>(layer, either, rows).reduce_and_run(on, input);
   return parts::reduce_and_normalize_rows(on, input, layer, either, rows);
 }
 
@@ -78,8 +79,7 @@ CCL_DEVICE ncclResult_t all_reduce_rms_norm_in_parts(ncclCoopCta block, const dd
   }
   const norm_output<T> either(output);
   dda::crew crew(block, on, blocks);
-  return parts::row_normalizer<T, 1>(layer, either, row)
-      .reduce_and_run(on, input, crew, parts::tiles_of_each(layer.hidden, blocks));
+  return parts::row_normalizer<T, 1>(layer, either, {row, row + 1}).reduce_and_run(on, input, crew);
 }
 
 }  // namespace ccl::fused
