@@ -23,7 +23,6 @@ template <class Coop, class Session>
 class quick_rounds {
  public:
   using wire = lsa_wire<Session>;
-  static constexpr int kPolls = arch::kPollsPerCheck * (Session::kTimed ? 1 : arch::kChecksPerStopCheck);
 
   Coop coop;
 
@@ -64,10 +63,6 @@ class quick_rounds {
     if (release) arch::fence_release();
     wire::store_header(resources_ + (header_out_ + bank_at()), round_, {call_, places});
   }
-
-  /// The served member's header, and what its first line has to be.
-  CCL_DEVICE const arch::line* header() const { return reinterpret_cast<const arch::line*>(header_in_ + bank_at()); }
-  CCL_DEVICE arch::line expected() const { return wire::flagged(round_, {call_.count, call_.fields}); }
 
   /// Waits a while for the served member. Returns whether it has come, with the same call and any `places`.
   CCL_DEVICE bool hear(bool acquire, const arch::line* places = nullptr) const {
@@ -129,8 +124,14 @@ class quick_rounds {
   }
 
  private:
+  static constexpr int kPolls = arch::kPollsPerCheck * (Session::kTimed ? 1 : arch::kChecksPerStopCheck);
+
   CCL_DEVICE int size() const { return session_.workspace.team.nRanks; }
   CCL_DEVICE uint32_t bank_at() const { return round_ % 2 * size() * CCL_WORKSPACE_HEADER_BYTES; }
+
+  /// The served member's header, and what its first line has to be.
+  CCL_DEVICE const arch::line* header() const { return reinterpret_cast<const arch::line*>(header_in_ + bank_at()); }
+  CCL_DEVICE arch::line expected() const { return wire::flagged(round_, {call_.count, call_.fields}); }
 
   const Session& session_;
   cclCall call_;

@@ -125,26 +125,19 @@ class quick_words {
     }
 
     const char* inbox = inbox_ + lines_at;
-    const arch::line* header = call.header();
-    const arch::line expected = call.expected();
-    arch::line heard = expected;
     arch::line lines[Most];
     for_each(Most, [&](int m) { lines[m] = wire::stamped(round, 0); });
-    int polls = rounds::kPolls;
-    CCL_NO_UNROLL
-    for (; polls > 0; --polls, arch::pause()) {
-      if (call.serves()) heard = arch::load_line_fenced(header);
+    const auto absent = [&](uint32_t /*round*/) {
       if (trades) {
         for_each_member([&](int m) {
           lines[m] = arch::load_line(reinterpret_cast<const arch::line*>(inbox + m * CCL_LINE_BYTES));
         });
       }
-      uint64_t wrong = (heard.low ^ expected.low) | (heard.high ^ expected.high);
-      for_each(Most, [&](int m) { wrong |= wire::staleness(lines[m], round); });
-      if (wrong == 0) break;
-    }
-
-    if (!call.close(polls != 0, number)) return false;
+      uint32_t stale = 0;
+      for_each(Most, [&](int m) { stale |= wire::staleness(lines[m], round); });
+      return stale;
+    };
+    if (!call.close(call.hear_lines(absent), number)) return false;
     for_each(Most, [&](int m) { data[m] = wire::word_of(lines[m]); });
     return true;
   }
