@@ -10,7 +10,7 @@
 #define CCL_PATCH 0
 
 /** Rises whenever a struct that both the headers and the library read changes its shape. */
-#define CCL_LAYOUT_VERSION 7
+#define CCL_LAYOUT_VERSION 8
 
 /* The release of NCCL whose source interface ccl follows. */
 #define NCCL_MAJOR 2

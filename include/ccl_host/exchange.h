@@ -36,8 +36,17 @@ CCL_EXPORT ncclResult_t cclExchangeCreateRequirement(ncclComm_t comm, ncclTeam_t
  * The rest is private, and covered by CCL_LAYOUT_VERSION.
  *
  * An index begins with its state, on a line of its own. There follow, each for bank 0 and then 1: a word for each
- * member, with the round in its low half and the tag in its high one; the inbox; the outbox.
+ * member, which is a struct cclExchangeWord; the inbox; the outbox.
  */
+
+struct __attribute__((aligned(8))) cclExchangeWord {
+  /** Its low bits. */
+  uint16_t round;
+  /** How many parts the member is sending, and how many of them are still to come; or zeros. */
+  uint8_t parts;
+  uint8_t owed;
+  uint32_t tag;
+};
 
 struct cclExchangeState {
   /** The latest round that this rank has sent, and 1 if it has not been received. */

@@ -57,9 +57,6 @@ CCL_EXPORT ncclResult_t cclMoeCreate(ncclComm_t comm, const cclMoeConfig_t* conf
  */
 CCL_EXPORT ncclResult_t cclMoeDestroy(const cclMoe_t* moe);
 
-/** A call may be made in two halves, with other work between them. Each ignores the other's arguments. */
-typedef enum { cclMoeSend = 1, cclMoeReceive = 2, cclMoeSendAndReceive = 3 } cclMoeHalves_t;
-
 /**
  * Sends `count` `tokens`, [count][hidden], to the experts that `expertIds`, [count][topK], names; -1 masks a slot.
  * Receives this rank's experts' `rows`, [localExperts][capacity][hidden], their `counts`, [localExperts], and with fp8

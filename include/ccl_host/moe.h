@@ -36,6 +36,9 @@ typedef struct CCL_ABI cclMoeConfig {
 #define CCL_MOE_CONFIG_INITIALIZER \
   { sizeof(cclMoeConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, 0, 0, 0, 0, 0, ncclBfloat16, false }
 
+/** A call may be made in two halves, with other work between them. Each ignores the other's arguments. */
+typedef enum { cclMoeSend = 1, cclMoeReceive = 2, cclMoeSendAndReceive = 3 } cclMoeHalves_t;
+
 typedef struct CCL_ABI cclMoeHandle {
   /** With the capacity filled in. */
   cclMoeConfig_t config;
@@ -63,6 +66,8 @@ typedef struct CCL_ABI cclMoeHandle {
   size_t notesBytes;
   size_t choicesAt;
   size_t originsAt;
+  /** A block that has so many bytes to copy may do that in parts. */
+  size_t leastPartedBytes;
 } cclMoeHandle_t;
 
 /**
@@ -82,6 +87,8 @@ struct __attribute__((aligned(16))) cclMoeHead {
   uint32_t firstReturn;
   /** 1 if the letter has no rows, since all of its sender's tokens lie in that member's letter to itself. */
   uint32_t rowsAtHome;
+  /** All that its sender has. */
+  uint32_t tokens;
 };
 
 /** That a member has left its experts' outputs `offset` bytes into the window with this id; or, with 0, has not. */
@@ -90,19 +97,18 @@ struct __attribute__((aligned(16))) cclMoeLoan {
   uint32_t window;
 };
 
-/** That a token is an expert's `position`-th from this sender, and is the letter's row `row`. */
+/** That this sender's `token` is an expert's `position`-th from it, and is the letter's row `row`. */
 struct __attribute__((aligned(8))) cclMoeEntry {
   uint16_t expert;
   uint16_t position;
   uint16_t row;
+  uint16_t token;
 };
 
 /** What the latest dispatch sent and received. A struct cclMoeSource for each member follows. */
-struct cclMoeNotes {
+struct __attribute__((aligned(16))) cclMoeNotes {
   uint32_t tokens;
   uint32_t entries;
-  /** The one in which the latest combine's outputs lay, or NULL. */
-  ncclWindow_t window;
 };
 
 struct cclMoeSource {
@@ -115,12 +121,10 @@ struct cclMoeSource {
 };
 
 /** One of a token's top-k slots, at its sender. */
-struct __attribute__((aligned(16))) cclMoeChoice {
-  /** Where the token goes, unless the slot is masked or an earlier one takes it to the same member. */
-  char* row;
+struct __attribute__((aligned(8))) cclMoeChoice {
   /** -1 if the slot is masked. */
   int16_t member;
-  /** The token's first slot with this expert. Only that has an entry. */
+  /** Of the token's slots with this expert, the one that has the entry. */
   uint16_t twin;
   uint32_t entry;
 };
@@ -129,8 +133,11 @@ struct __attribute__((aligned(16))) cclMoeChoice {
 struct __attribute__((aligned(16))) cclMoeOrigin {
   uint32_t packedRow;
   uint32_t returnRow;
-  uint32_t member;
-  uint32_t row;
+  uint16_t member;
+  uint16_t row;
+  /** Which of the member's it is, and of how many. */
+  uint16_t token;
+  uint16_t tokens;
 };
 
 CCL_END_C

@@ -5,11 +5,19 @@
 
 namespace {
 
-__device__ ccl::fused::transfer timing_of(const ccl_moe_work& work) {
-  return work.halves == cclMoeSendAndReceive ? ccl::fused::transfer::on_receive : ccl::fused::transfer::on_send;
+/// A word from each 64 bytes, which brings a kernel's argument into the constant cache.
+template <class Argument>
+__device__ uint32_t sample_of(const Argument& argument) {
+  const auto* words = reinterpret_cast<const uint32_t*>(&argument);
+  uint32_t sample = words[sizeof argument / sizeof *words - 1];
+  CCL_UNROLL
+  for (size_t i = 0; i < sizeof argument / sizeof *words; i += 16) sample ^= words[i];
+  return sample;
 }
 
-__device__ void await_launch(const ccl_moe_work& work) {
+__device__ void await_launch(const ncclDevComm& comm, const cclMoeHandle& layer, const ccl_moe_work& work) {
+  ccl::arch::keep(sample_of(comm) ^ sample_of(layer) ^ sample_of(work));
+  __syncthreads();  // This keeps ptxas from moving the wait ahead of that, and of the session's arithmetic.
   ccl::arch::await_previous_kernel();
   if (work.admits_next) ccl::arch::admit_next_kernel();
 }
@@ -17,22 +25,21 @@ __device__ void await_launch(const ccl_moe_work& work) {
 template <class T>
 __global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
     dispatch(const ncclDevComm comm, const cclMoeHandle layer, const ccl_moe_work work) {
+  if (work.halves == 0) return;
   const ccl::fused::moe_session<T> session(ncclCoopCta{}, comm, layer, blockIdx.x);
-  await_launch(work);
-  if ((work.halves & cclMoeSend) != 0)
-    session.dispatch_send(static_cast<const T*>(work.sent.address), work.expert_ids, work.count, timing_of(work));
-  if ((work.halves & cclMoeReceive) != 0) session.dispatch_receive({work.received, work.scales, work.counts});
+  await_launch(comm, layer, work);
+  session.dispatch(static_cast<const T*>(work.sent.address), work.expert_ids, work.count,
+                   {work.received, work.scales, work.counts}, work.halves);
 }
 
 template <class T>
 __global__ void __launch_bounds__(CCL_MOST_THREADS, 1)
     combine(const ncclDevComm comm, const cclMoeHandle layer, const ccl_moe_work work) {
+  if (work.halves == 0) return;
   const ccl::fused::moe_session<T> session(ncclCoopCta{}, comm, layer, blockIdx.x);
-  await_launch(work);
-  if ((work.halves & cclMoeSend) != 0)
-    session.combine_send(ccl::library::anywhere<const T>(work.sent), timing_of(work));
-  if ((work.halves & cclMoeReceive) != 0)
-    session.combine_receive(work.weights, static_cast<T*>(work.received), work.count);
+  await_launch(comm, layer, work);
+  session.combine(ccl::library::anywhere<const T>(work.sent), work.weights, static_cast<T*>(work.received), work.count,
+                  work.halves);
 }
 
 template <class T>

@@ -9,6 +9,9 @@
 /* Kernels copy rows in units, and count an index's with 31 bits. */
 enum { UNIT_BYTES = 16, MOST_CAPACITY = INT32_MAX / CCL_MOE_MAX_EXPERTS };
 
+/* From so many bytes a block, the inboxes of 64 blocks or more outgrow an L2. */
+enum { LEAST_PARTED_BYTES = 512 << 10 };
+
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 static size_t most(size_t a, size_t b) { return a > b ? a : b; }
 
@@ -74,8 +77,9 @@ ncclResult_t cclMoeCreateRequirement(ncclComm_t comm, ncclTeam_t team, const ccl
   layer.rowsAt = ccl_round_up(layer.entriesAt + entries_of_one * sizeof(struct cclMoeEntry), CCL_LINE_BYTES);
   layer.letterBytes = ccl_round_up(layer.rowsAt + tokens * layer.rowBytes, CCL_LINE_BYTES);
   layer.choicesAt = ccl_round_up(sizeof(struct cclMoeNotes) + members * sizeof(struct cclMoeSource), UNIT_BYTES);
-  layer.originsAt = layer.choicesAt + slots * sizeof(struct cclMoeChoice);
+  layer.originsAt = ccl_round_up(layer.choicesAt + slots * sizeof(struct cclMoeChoice), UNIT_BYTES);
   layer.notesBytes = ccl_round_up(layer.originsAt + entries * sizeof(struct cclMoeOrigin), CCL_LINE_BYTES);
+  layer.leastPartedBytes = LEAST_PARTED_BYTES;
   layer.loansAt = slots * return_bytes;
   layer.lentRowsAt = layer.loansAt + members * sizeof(struct cclMoeLoan);
 

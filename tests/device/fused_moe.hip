@@ -159,6 +159,23 @@ __global__ void receive_within(ncclDevComm comm, cclMoeHandle handle, ccl::fused
   if (blockIdx.x == 0 && threadIdx.x == blockDim.x - 1) *result = outcome;
 }
 
+// One session for the whole layer, whose experts' outputs are already there.
+__global__ void run_whole(ncclDevComm comm, cclMoeHandle handle, const ccl::bfloat16* tokens, const int32_t* ids,
+                          int count, ccl::fused::expert_inputs into, const ccl::bfloat16* outputs, const float* weights,
+                          ccl::bfloat16* result, cclMoeHalves_t halves) {
+  const session moe(ncclCoopCta{}, comm, handle, blockIdx.x);
+  if (moe.dispatch(tokens, ids, count, into, halves) == ncclSuccess) moe.combine(outputs, weights, result, count);
+}
+
+void start_whole(const layer& moe, int rank, int threads, cclMoeHalves_t halves = cclMoeSendAndReceive) {
+  const cclMoe_t& own = moe.moes[rank];
+  const auto rows = [&](const array& of) { return address_of<ccl::bfloat16>(moe.ranks, rank, of); };
+  const ccl::fused::expert_inputs into = {rows(moe.rows), nullptr, address_of<int32_t>(moe.ranks, rank, moe.counts)};
+  moe.ranks.launch(rank, run_whole, own.handle.blocks, threads, own.devComm, own.handle, rows(moe.tokens),
+                   address_of<int32_t>(moe.ranks, rank, moe.ids), moe.tokens_of[rank], into, rows(moe.outputs),
+                   address_of<float>(moe.ranks, rank, moe.weights), rows(moe.result), halves);
+}
+
 void start_sending(const layer& moe, int rank, int threads, int extra_blocks = 0) {
   const cclMoe_t& own = moe.moes[rank];
   moe.ranks.launch(rank, send_by_hand, own.handle.blocks + extra_blocks, threads, own.devComm, own.handle,
@@ -260,6 +277,42 @@ TEST_CASE("MoE: ranks that lend their outputs, from any window, work with ranks 
     ranks.verify();
     ranks.forget_arrays();
   }
+}
+
+TEST_CASE("MoE: outputs that return in parts are exact, beside ranks that lend or take halves", "[fused][wave]") {
+  modelled_job ranks({3, 0}, kOnCpu ? 4 << 20 : 40 << 20);
+  const auto in_parts = [](layer& moe) {
+    for (cclMoe_t& each : moe.moes) each.handle.leastPartedBytes = 1;
+  };
+  {
+    // Rank 2 gets more entries than it picks from at once, and has fewer tokens than there are parts.
+    layer moe(ranks, config_of(12, 10, kOnCpu ? 176 : 2032, 400, ncclBfloat16), in_plain);
+    in_parts(moe);
+    moe.check({400, 37, 3}, [random = scattered(12, 1)](int rank, int token, int slot) {
+      return slot < 4 ? 8 + slot : random(rank, token, slot);
+    });
+    ranks.forget_arrays();
+  }
+  layer moe(ranks, config_that_lends(), [](int rank) { return spot{rank == 1 ? area::window : area::plain}; });
+  in_parts(moe);
+  moe.route({kManyTokens, kManyTokens, 0}, scattered(12, 2));
+  for (int rank = 0; rank < 3; ++rank) REQUIRE_OK(moe.dispatch(rank));
+  for (const int rank : {0, 1}) REQUIRE_OK(moe.combine(rank));
+  for (const cclMoeHalves_t half : {cclMoeSend, cclMoeReceive}) REQUIRE_OK(moe.combine(2, half));
+  moe.expect();
+  ranks.verify();
+
+  moe.route({kManyTokens, 1, kManyTokens - 1}, scattered(12, 3));
+  for (int rank = 0; rank < 3; ++rank) start_whole(moe, rank, 32 * (rank + 2));
+  moe.expect();
+  ranks.verify();
+}
+
+TEST_CASE("MoE: a masked slot's weight is not used", "[fused]") {
+  modelled_job ranks({2, 0});
+  layer moe(ranks, config_of(4, 2, 64, 2));
+  for (int rank = 0; rank < 2; ++rank) set(ranks, rank, moe.weights, ncclFloat32, 1, NAN);
+  moe.check({2, 1}, [](int, int, int slot) { return slot == 1 ? -1 : 3; });
 }
 
 TEST_CASE("MoE: a rank that has lent its outputs names the one that does not receive", "[fused]") {
@@ -376,6 +429,12 @@ TEST_CASE("MoE: calls that are out of turn, differ or are missing stop the commu
   });
   stops(ncclInvalidArgument, "an MoE block has index 1 and 32 threads",
         [](layer& moe) { start_sending(moe, 0, 32, 1); });
+  stops(ncclInvalidArgument, "an MoE call has the halves 0",
+        [](layer& moe) { start_whole(moe, 0, 32, cclMoeHalves_t{}); });
+  stops(ncclInvalidArgument, "an MoE block has index 0 and 32 threads, but needs one below 0", [](layer& moe) {
+    moe.moes[0].handle = {};
+    start_sending(moe, 0, 32, 1);
+  });
   stops(ncclTimeout, "on rank 0, MoE dispatch waited 2000 ms (CCL_TIMEOUT_MS) in vain for rank 1",
         [](layer& moe) { REQUIRE_OK(moe.dispatch(0)); });
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <ccl_device/config.hpp>
+#include <cstdint>
 
 namespace ccl::arch {
 
@@ -22,6 +23,18 @@ CCL_DEVICE void prepare([[maybe_unused]] T& value) {
   } else {
     asm volatile("" : "+r"(value));
   }
+#endif
+}
+
+/// The same for the address of something in shared memory, which on Hopper takes a slow register each time.
+template <class T>
+CCL_DEVICE T* prepare_shared(T* address) {
+#if defined(__CUDA_ARCH__)
+  auto offset = static_cast<uint32_t>(__cvta_generic_to_shared(address));
+  prepare(offset);
+  return static_cast<T*>(__cvta_shared_to_generic(offset));
+#else
+  return address;
 #endif
 }
 

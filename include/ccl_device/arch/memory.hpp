@@ -17,6 +17,7 @@
 //   fetch_add_fenced(p, v) Adds to 8 bytes of any device's memory, ordered as store_fenced is. Returns the old value.
 //   fence_device()         fence_release() for stores to the memory of the caller's own device.
 //   fetch_or(p, v), compare_exchange(p, expected, v)    On memory of the caller's own device; the second acquires.
+//   discard_line(p)        A plain store of arbitrary bytes to an aligned line of 128, which may spare its write-back.
 //   in_global_memory(p)    Returns p, and tells the compiler where it points.
 //   kLaunchOrdersPeers     Whether the start and end of a kernel release and acquire at system scope.
 #pragma once

@@ -73,6 +73,7 @@ CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) {
 }
 
 CCL_DEVICE void keep(uint32_t) {}
+CCL_DEVICE void discard_line(void*) {}
 
 template <class T>
 CCL_DEVICE T load_constant(const T* value) {

@@ -52,6 +52,9 @@ CCL_DEVICE void store_nearby(uint32_t* word, uint32_t value) { store_relaxed(wor
 
 CCL_DEVICE void keep(uint32_t) {}
 
+// It spoils the line, so that a later read shows.
+CCL_DEVICE void discard_line(void* line) { __builtin_memset(line, 0xff, 128); }
+
 template <class T>
 CCL_DEVICE T load_constant(const T* value) {
   return *value;

@@ -127,6 +127,12 @@ CCL_DEVICE bool compare_exchange(uint32_t* word, uint32_t expected, uint32_t val
   return found == expected;
 }
 
+CCL_DEVICE void discard_line([[maybe_unused]] void* line) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("discard.global.L2 [%0], 128;" ::"l"(line) : "memory");
+#endif
+}
+
 template <class T>
 CCL_DEVICE T* in_global_memory(T* pointer) {
 #ifdef __CUDA_ARCH__

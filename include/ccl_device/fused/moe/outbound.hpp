@@ -8,111 +8,147 @@ namespace ccl::fused::parts {
 
 /// Writes the letters but for their rows, and notes each slot's choice. Every block finds the same positions.
 class moe_router {
-  /// In a word of a mask.
-  static constexpr uint32_t kBits = 32;
+  static constexpr uint32_t kBits = moe_plan::kBits, kMasked = UINT32_MAX;
 
  public:
+  /// It does what needs no load, while its first is in flight.
   CCL_DEVICE moe_router(const moe_slice& slice, const int32_t* expert_ids, uint32_t tokens, bool rows_at_home)
       : slice_(slice),
-        tallies_(shared_tallies()),
+        tallies_(slice.scratch.tallies),
         ids_(expert_ids),
         tokens_(tokens),
         experts_(slice.layer.config.experts),
         each_(slice.layer.localExperts),
         keys_(experts_ + slice.members),
-        rows_at_home_(rows_at_home) {}
+        rows_at_home_(rows_at_home) {
+    take_from(0);
+    spread_backwards(slice_.members, [&](uint32_t member) { tallies_.entries[member] = 0; });
+    spread(keys_, [&](uint32_t key) { clear(key, 0); });
+  }
 
-  CCL_DEVICE void route() const {
-    const uint32_t most = tokens_ <= kBits ? kBits : 2 * CCL_MOE_MAX_EXPERTS / keys_ * kBits;
-    spread(keys_, [&](uint32_t key) { tallies_.counts[key] = 0; });
-    spread(slice_.members, [&](uint32_t member) { tallies_.entries[member] = 0; });
+  /// Calls `send(first, count)` for some tokens at a time, once a thread has called `carry(token, row)` for each of
+  /// their slots. `row` is where that slot takes its token, or null.
+  template <class Carry, class Send>
+  CCL_DEVICE void route(Carry carry, Send send) {
     CCL_NO_UNROLL
-    for (uint32_t first = 0; first < tokens_; first += most) {
-      const uint32_t some = tokens_ - first < most ? tokens_ - first : most, words = (some + kBits - 1) / kBits;
-      const uint32_t first_slot = first * slice_.top_k, slots = some * slice_.top_k;
-      spread(keys_, [&](uint32_t key) {
-        CCL_NO_UNROLL
-        for (uint32_t word = 0; word < words; ++word) tallies_.masks[word * keys_ + key] = 0;
-      });
+    for (;;) {
+      const uint32_t token = first_ + slice_.token;
+      const bool has_slot = slice_.token < some_, is_last = first_ + some_ == tokens_;
       __syncthreads();
-      spread(slots, [&](uint32_t i) { mark(first_slot + i, first); });
+      const claim own = has_slot ? mark(id_, token) : claim{};
+      spread_backwards(slice_.members, [&](uint32_t member) { tallies_.letters[member] = slice_.letter_to(member); });
       __syncthreads();
-      spread(slots, [&](uint32_t i) { slice_.choices()[first_slot + i] = choose(first_slot + i, first); });
+      if (has_slot) carry(token, choose(own, token));
+      if (is_last) conclude();
       __syncthreads();
-      spread(keys_, [&](uint32_t key) { tallies_.counts[key] = place_in(key, some); });
+      send(first_, some_);
+      if (is_last) return;
+      take_from(first_ + some_);
+      spread(keys_, [&](uint32_t key) { clear(key, place_in(key, slice_.routed)); });
     }
-    __syncthreads();
-    conclude();
   }
 
   /// Afterwards: the letter to a member, for exchange_session::send.
   template <class Post>
   CCL_DEVICE void post_letter(int member, Post post) const {
     const cclMoeHandle& layer = slice_.layer;
-    const size_t to = layer.exchange.team.rank * layer.letterBytes, staged = member * layer.letterBytes;
+    const size_t to = slice_.own_letter_at, staged = member * layer.letterBytes;
     post(to, staged, layer.entriesAt + tallies_.entries[member] * sizeof(cclMoeEntry));
-    post(to + layer.rowsAt, staged + layer.rowsAt, size_t{tallies_.counts[experts_ + member]} * layer.rowBytes);
+    post(to + layer.rowsAt, staged + layer.rowsAt, size_t{place_in(experts_ + member, some_)} * layer.rowBytes);
   }
 
  private:
-  CCL_DEVICE void mark(uint32_t slot, uint32_t first) const {
-    const int32_t id = ids_[slot];
-    const uint32_t token = slot / slice_.top_k;
-    if (static_cast<uint32_t>(id) < experts_) {
-      uint32_t* masks = tallies_.masks + (token - first) / kBits * keys_;
-      atomicOr(&masks[id], 1U << token % kBits);
-      if (!rows_at_home_) atomicOr(&masks[experts_ + id / each_], 1U << token % kBits);
-    } else if (id != -1) {
+  /// Of the slots that take a token to one expert, any one has the entry. Of those to one member, one carries the row.
+  struct claim {
+    uint32_t id = kMasked, entry = 0;
+    bool has_entry = false, carries = false;
+  };
+
+  CCL_DEVICE char* letter_to(uint32_t member) const { return arch::in_global_memory(tallies_.letters[member]); }
+
+  CCL_DEVICE void take_from(uint32_t first) {
+    first_ = first;
+    some_ = least(tokens_ - first, slice_.routed);
+    id_ = slice_.token < some_ ? arch::load_nearby(ids_ + first * slice_.top_k + threadIdx.x) : kMasked;
+  }
+
+  CCL_DEVICE void clear(uint32_t key, uint32_t earlier) const {
+    tallies_.counts[key] = static_cast<uint16_t>(earlier);
+    tallies_.masks[key] = 0;
+    CCL_NO_UNROLL
+    for (uint32_t token = kBits; token < some_; token += kBits) tallies_.masks[key += keys_] = 0;
+  }
+
+  CCL_DEVICE claim mark(uint32_t id, uint32_t token) const {
+    claim own;
+    if (id < experts_) {
+      const uint32_t member = slice_.member_of(id), bit = 1U << slice_.token % kBits;
+      uint32_t* masks = tallies_.masks + slice_.token / kBits * keys_;
+      const uint32_t to_expert = atomicOr(&masks[id], bit);
+      const uint32_t to_member = rows_at_home_ ? bit : atomicOr(&masks[experts_ + member], bit);
+      own = {id, 0, (to_expert & bit) == 0, (to_member & bit) == 0};
+      if (own.has_entry) own.entry = atomicAdd(&tallies_.entries[member], 1U);
+    } else if (CCL_UNLIKELY(id != kMasked)) {
       stop(slice_.exchange.comm, ncclInvalidArgument,
-           "MoE dispatch found expert {} in slot {} of token {}, but the experts are 0 to {}, and -1 masks a slot", id,
-           slot % slice_.top_k, token, experts_ - 1);
+           "MoE dispatch found expert {} in slot {} of token {}, but the experts are 0 to {}, and -1 masks a slot",
+           static_cast<int32_t>(id), slice_.slot, token, experts_ - 1);
     }
+    tallies_.entered[threadIdx.x] = static_cast<uint16_t>(own.has_entry ? own.id : kMasked);
+    return own;
   }
 
   /// How many tokens go to an expert or a member, of the earlier ones and the first `count` of those at hand.
   CCL_DEVICE uint32_t place_in(uint32_t key, uint32_t count) const {
     uint32_t place = tallies_.counts[key];
     CCL_NO_UNROLL
-    for (uint32_t first = 0; first < count; first += kBits, key += keys_)
-      place += __popc(tallies_.masks[key] & (count - first < kBits ? (1U << (count - first)) - 1 : ~0U));
-    return place;
+    for (; count > kBits; count -= kBits, key += keys_) place += __popc(tallies_.masks[key]);
+    return place + __popc(tallies_.masks[key] & static_cast<uint32_t>((uint64_t{1} << count) - 1));
   }
 
-  CCL_DEVICE cclMoeChoice choose(uint32_t slot, uint32_t first) const {
-    const auto id = static_cast<uint32_t>(ids_[slot]);
-    const uint32_t token = slot / slice_.top_k, k = slot % slice_.top_k, member = id / each_;
-    cclMoeChoice choice = {nullptr, -1, static_cast<uint16_t>(k), 0};
-    if (id >= experts_) return choice;
-    char* letter = slice_.letter_to(member);
-    choice.member = static_cast<int16_t>(member);
-    bool carries = !rows_at_home_;
-    in_batches<8>(
-        0, k, 1, [&](uint32_t before) { return static_cast<uint32_t>(ids_[slot - k + before]); },
-        [&](uint32_t before, uint32_t other) {
-          carries &= other - member * each_ >= each_;
-          if (other == id && before < choice.twin) choice.twin = static_cast<uint16_t>(before);
-        });
-    if (choice.twin != k) return choice;
-
-    const uint32_t row = rows_at_home_ ? token : place_in(experts_ + member, token - first);
-    choice.entry = atomicAdd(&tallies_.entries[member], 1U);
-    slice_.entries_of(letter)[choice.entry] = {static_cast<uint16_t>(id % each_),
-                                               static_cast<uint16_t>(place_in(id, token - first)),
-                                               static_cast<uint16_t>(row)};
-    if (carries) choice.row = slice_.row_of(letter, row);
-    return choice;
+  /// Returns the row that the slot carries its token to, or null.
+  CCL_DEVICE char* choose(const claim& own, uint32_t token) const {
+    cclMoeChoice choice = {-1, static_cast<uint16_t>(slice_.slot), own.entry};
+    char* to = nullptr;
+    if (own.id != kMasked) {
+      const uint32_t member = slice_.member_of(own.id);
+      char* letter = letter_to(member);
+      const uint32_t row = rows_at_home_ ? token : place_in(experts_ + member, slice_.token);
+      choice.member = static_cast<int16_t>(member);
+      if (own.carries) to = slice_.row_of(letter, row);
+      if (CCL_UNLIKELY(!own.has_entry)) {
+        for (choice.twin = 0; tallies_.entered[threadIdx.x - slice_.slot + choice.twin] != own.id;) ++choice.twin;
+      } else {
+        slice_.entries_of(letter)[own.entry] = {static_cast<uint16_t>(own.id - member * each_),
+                                                static_cast<uint16_t>(place_in(own.id, slice_.token)),
+                                                static_cast<uint16_t>(row), static_cast<uint16_t>(token)};
+      }
+    }
+    slice_.choices()[token * slice_.top_k + slice_.slot] = choice;
+    return to;
   }
 
-  /// The last threads take the members, since the first have the experts.
+  /// The last threads do it, with whole waves for the heads.
   CCL_DEVICE void conclude() const {
-    spread_backwards(slice_.members, [&](uint32_t member) {
-      const uint32_t earlier = add_up(member, [&](uint32_t other) { return tallies_.entries[other]; });
-      moe_slice::head_of(slice_.letter_to(member)) = {tallies_.entries[member], earlier, rows_at_home_};
-      slice_.sources()[member].ownFirstReturn = earlier;
+    const uint32_t heads = (slice_.members + kBits - 1) / kBits * kBits;
+    spread_backwards(heads + experts_, [&](uint32_t i) {
+      if (i >= heads) return post_count(i - heads);
+      if (i < slice_.members) post_head(i);
     });
-    spread(experts_,
-           [&](uint32_t id) { moe_slice::counts_of(slice_.letter_to(id / each_))[id % each_] = tallies_.counts[id]; });
-    if (threadIdx.x == 0) slice_.notes().tokens = tokens_;
+  }
+
+  CCL_DEVICE void post_count(uint32_t id) const {
+    const uint32_t member = slice_.member_of(id);
+    moe_slice::counts_of(letter_to(member))[id - member * each_] = place_in(id, some_);
+  }
+
+  CCL_DEVICE void post_head(uint32_t member) const {
+    uint32_t earlier = 0;
+    in_batches<8>(
+        0, member, 1, [&](uint32_t other) { return tallies_.entries[other]; },
+        [&](uint32_t /*other*/, uint32_t entries) { earlier += entries; });
+    moe_slice::head_of(letter_to(member)) = {tallies_.entries[member], earlier, rows_at_home_, tokens_};
+    slice_.sources()[member].ownFirstReturn = earlier;
+    if (member == 0) slice_.notes().tokens = tokens_;
   }
 
   const moe_slice& slice_;
@@ -124,37 +160,14 @@ class moe_router {
   /// The experts and the members.
   const uint32_t keys_;
   const bool rows_at_home_;
+  /// The tokens at hand, and the expert of this thread's slot among them.
+  uint32_t first_, some_, id_;
 };
 
-/// Calls `store(row)` with each row of a letter that a token goes to: only that of `home`, unless it is null.
-template <class Store>
-CCL_DEVICE void fan_out(const moe_slice& slice, char* home, uint32_t token, Store store) {
-  if (home != nullptr) return store(slice.row_of(home, token));
-  const cclMoeChoice* choices = slice.choices() + token * slice.top_k;
-  in_batches<4>(
-      0, slice.top_k, 1, [&](uint32_t k) { return choices[k].row; },
-      [&](uint32_t /*k*/, char* row) {
-        if (row != nullptr) store(row);
-      });
-}
-
+/// Quantizes `count` tokens into the rows that `moves` has for each: `each` of them, or null.
 template <class T>
-CCL_DEVICE void send_as_they_are(const moe_slice& slice, char* home, const T* tokens, uint32_t count) {
-  const auto from = [&](uint32_t token) { return reinterpret_cast<const char*>(slice.part_of(tokens, token)); };
-  if (home != nullptr) {
-    return copy_rows<true>(count, slice.columns * sizeof(T), [&](uint32_t token) {
-      return row_table::entry{from(token), {slice.row_of(home, token)}};
-    });
-  }
-  // A token is read again, from the L1, for each slot that carries it.
-  copy_rows<false>(count * slice.top_k, slice.columns * sizeof(T), [&](uint32_t slot) {
-    char* row = slice.choices()[slot].row;
-    return row_table::entry{row != nullptr ? from(slot / slice.top_k) : nullptr, {row}};
-  });
-}
-
-template <class T>
-CCL_DEVICE void send_as_fp8(const moe_slice& slice, char* home, const T* tokens, uint32_t count) {
+CCL_DEVICE void send_as_fp8(const moe_slice& slice, const T* tokens, uint32_t count, const row_move* moves,
+                            uint32_t each) {
   constexpr int kGroupLanes = CCL_MOE_GROUP / kRun;
   const uint32_t runs = (slice.columns + CCL_MOE_GROUP - 1) / CCL_MOE_GROUP * kGroupLanes;
   // A lane past the row's end repeats its group's first run, which leaves the peak alone.
@@ -170,12 +183,44 @@ CCL_DEVICE void send_as_fp8(const moe_slice& slice, char* home, const T* tokens,
     const float scale = fp8_scale(tile_reduce(ncclCoopTile<kGroupLanes>{}, peak_of(values), max{}));
     const uint32_t column = i % runs * kRun;
     if (column >= slice.columns) return;
-    const run scaled = times(values, 1 / scale);
-    fan_out(slice, home, i / runs, [&](char* row) {
-      store_floats(reinterpret_cast<fp8_e4m3*>(row) + column, scaled);
-      if (i % kGroupLanes == 0) reinterpret_cast<float*>(row + slice.layer.columns)[column / CCL_MOE_GROUP] = scale;
-    });
+    const auto scaled = packed_floats<fp8_e4m3, kRun>::pack(times(values, 1 / scale));
+    in_batches<4>(
+        0, each, 1, [&](uint32_t k) { return moves[i / runs * each + k].to; },
+        [&](uint32_t /*k*/, char* row) {
+          if (row == nullptr) return;
+          scaled.store(reinterpret_cast<fp8_e4m3*>(row) + column);
+          if (i % kGroupLanes == 0) reinterpret_cast<float*>(row + slice.layer.columns)[column / CCL_MOE_GROUP] = scale;
+        });
   });
+}
+
+/// With `rows_at_home`, all tokens go to this rank's letter to itself. Returns whether the round could begin.
+template <class T>
+CCL_DEVICE bool send_tokens(moe_slice& slice, const T* tokens, const int32_t* expert_ids, uint32_t count,
+                            bool rows_at_home) {
+  // This brings the first tokens into the L1, from where each slot that carries one reads it.
+  const row_walk& walk = slice.wide;
+  uint32_t word = 0;
+  if (walk.row < count && walk.column < walk.width)
+    word = arch::load_nearby(reinterpret_cast<const uint32_t*>(slice.part_of(tokens, walk.row)) + 4 * walk.column);
+  moe_router router(slice, expert_ids, count, rows_at_home);
+  if (!slice.exchange.begin()) return false;
+  arch::keep(word);
+
+  row_move* moves = slice.scratch.rows.at;
+  const uint32_t each = rows_at_home ? 1 : slice.top_k;
+  const auto carry = [&](uint32_t token, char* row) {
+    if (rows_at_home && slice.slot > 0) return;
+    if (rows_at_home) row = slice.row_of(slice.letter_to(slice.layer.exchange.team.rank), token);
+    const auto* from = reinterpret_cast<const char*>(slice.part_of(tokens, token));
+    moves[rows_at_home ? slice.token : threadIdx.x] = {row != nullptr ? from : nullptr, {row}};
+  };
+  router.route(carry, [&](uint32_t first, uint32_t some) {
+    if (slice.layer.config.fp8) return send_as_fp8(slice, tokens + size_t{first} * slice.hidden, some, moves, each);
+    walk.copy<false>(moves, some * each);
+  });
+  slice.exchange.send([&](int member, auto post) { router.post_letter(member, post); });
+  return true;
 }
 
 }  // namespace ccl::fused::parts
