@@ -91,6 +91,7 @@ class CCL_ABI exchange_session {
   /// `post(to, staged, bytes)` for each run that has not been posted.
   template <class Rest>
   CCL_DEVICE void send(Rest rest) {
+    if (!begin()) return;
     announce(round_ + 1, {}, [&](int member, size_t word_at, uint64_t word) {
       rest(member, [&](size_t to, size_t staged, size_t bytes) { put(ncclCoopThread{}, member, to, staged, bytes); });
       ncclGin{comm, 0}.putValue(handle.team, member, comm.resourceWindow, word_at, word,
@@ -110,9 +111,12 @@ class CCL_ABI exchange_session {
   /// call, in this or a later kernel, until it succeeds.
   CCL_DEVICE ncclResult_t receive(budget timeout) { return wait<true>(timeout); }
 
-  /// `send` and `receive` at once, in `parts`, from 1 to kMostParts: for a round that would outgrow the caches. For
-  /// each in turn, the whole coop calls `store(part)`, which stores to its places, and `take(part)`, once all members
-  /// have stored theirs. It needs a team within the LSA team, and has the results of `receive`.
+  /// A whole round in `parts`, from 1 to kMostParts, so that each is read while the caches still hold it. It needs a
+  /// team within the LSA team, and has the results of `receive`.
+  ///
+  /// For each part, the whole coop calls `store(part)` and, once all members have stored theirs, `take(part)`. It is
+  /// synchronized after each. Ask for `place` only in `store`, and for the inbox only in `take`. Each part needs places
+  /// of its own, since a member may store the next while another takes this one.
   ///
   /// Each member chooses for itself. To one in parts, a `send` is all parts at once, and a `receive` waits for all.
   /// Members that differ in `parts` stop the communicator.
@@ -133,6 +137,7 @@ class CCL_ABI exchange_session {
       announce(round, made, [](int /*member*/, size_t /*word_at*/, uint64_t /*word*/) {});
       if (wait<false>(patience_of(comm), made) != ncclSuccess) return ncclRemoteError;
       take(part);
+      coop_.sync();
     }
     return ncclSuccess;
   }
@@ -144,12 +149,14 @@ class CCL_ABI exchange_session {
   /// long as it may read its own. Any thread may ask.
   CCL_DEVICE const char* inbox_of(int member) const { return resources_of(member) + inbox_at(round_); }
 
-  /// Gives up a line of CCL_LINE_BYTES, at that alignment in the inbox, which nobody will read again. That can spare
-  /// the cache writing it back. It counts as a store of arbitrary bytes. Any thread may call it.
+  /// Gives up CCL_LINE_BYTES of this rank's own `inbox`, at a multiple of that, which can spare the cache writing them
+  /// back. Any thread may call it. It counts as a store of arbitrary bytes, so synchronize with the line's readers
+  /// first.
   CCL_DEVICE void discard(const char* line) const {
     detail::check_below("a discarded line's offset in its inbox", line - inbox(),
                         static_cast<long long>(handle.inboxBytes));
-    detail::check_below("the misalignment of a discarded line, in bytes,", (line - inbox()) % CCL_LINE_BYTES, 1);
+    detail::check_below("a discarded line's distance from a multiple of 128 bytes", (line - inbox()) % CCL_LINE_BYTES,
+                        1);
     arch::discard_line(const_cast<char*>(line));
   }
 
@@ -296,7 +303,10 @@ class CCL_ABI exchange_session {
           complain(ncclTimeout, " waited {} ms (CCL_TIMEOUT_MS) in vain for rank {}", comm.ccl.timeoutMs, rank);
       } else if (CCL_UNLIKELY(!agrees(word, wanted))) {
         failed = true;
-        complain(ncclInvalidUsage, " found that rank {} had sent for another call, or with another shape", rank);
+        complain(ncclInvalidUsage,
+                 word.tag == what_.tag ? " found that rank {} had sent in {} parts, and this one in {}"
+                                       : " found that rank {} had sent for another call, or with another shape",
+                 rank, word.parts, wanted.parts);
       }
       arch::fence_acquire();
     }

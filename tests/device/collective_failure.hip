@@ -11,6 +11,11 @@ struct timed_floats : usual_form<float> {
   }
 };
 
+__global__ void reduce_backwards(ncclDevComm comm, cclWorkspaceHandle workspace, ncclResult_t* result) {
+  float* const none = nullptr;
+  *result = ccl::dda::all_reduce(ncclCoopCta{}, ccl::dda::session{comm, workspace, 0}, none, none, {8, 2});
+}
+
 /// A form with a budget that suits the layout.
 form timed_form(test::layout shape) { return shape.uses_proxy() ? timed_gin_floats() : form_of<timed_floats>(); }
 
@@ -134,7 +139,8 @@ TEST_CASE("collective: calls that differ stop the communicator, and the error na
   });
 }
 
-TEST_CASE("collective: a root outside the team is refused, and the next call works", "[collective]") {
+TEST_CASE("collective: a root outside the team or a reversed range is refused, and the next call works",
+          "[collective]") {
   const form how = plain_floats();
   ranks world({2, 0});
   for (const int root : {-1, 2}) {
@@ -143,6 +149,10 @@ TEST_CASE("collective: a root outside the team is refused, and the next call wor
     world.start(0);
     REQUIRE(world.result(0) == ncclInvalidArgument);
   }
+  auto* result = world.job.make_shared<ncclResult_t>(1);
+  world.job.launch(0, reduce_backwards, 1, 1, world.tasks[0][0].comm, world.workspaces[0], result);
+  world.job.sync();
+  REQUIRE(*result == ncclInvalidArgument);
   world.check(how, {{cclBroadcastKind, algorithm::automatic, kEven}});
 }
 

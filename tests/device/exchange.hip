@@ -1,4 +1,4 @@
-// An exchange's rounds in parts. The tests of the fused operations have its plain ones.
+// What the tests of the fused operations leave of an exchange: rounds in parts, and the count of rounds.
 #include <ccl_device/exchange.hpp>
 
 #include "device/fused.hpp"
@@ -43,6 +43,12 @@ __global__ void trade(ncclDevComm comm, cclExchangeHandle handle, uint32_t parts
     if (exchange.receive() != ncclSuccess) return;
     for (uint32_t part = 0; part < kParts; ++part) take(part);
   }
+}
+
+__global__ void send_twice(ncclDevComm comm, cclExchangeHandle handle) {
+  ccl::exchange_session<ncclCoopCta> exchange(ncclCoopCta{}, comm, handle, 0);
+  exchange.send();
+  exchange.send();
 }
 
 struct trader : resourced<cclExchangeHandle> {
@@ -110,9 +116,16 @@ TEST_CASE("exchange: parts that are too many, differ, need GIN or stay away stop
     REQUIRE(kernel.right[0] == 0);
   };
   stops({2, 0}, {256}, ncclInvalidArgument, "an exchange has 256 parts, but takes from 1 to 255");
-  stops({2, 0}, {2, 3}, ncclInvalidUsage, "had sent for another call, or with another shape");
+  stops({2, 0}, {2, 3}, ncclInvalidUsage, " parts, and this one in ");
   stops({2, 0}, {3}, ncclTimeout, "an exchange waited 2000 ms (CCL_TIMEOUT_MS) in vain for rank 1");
   for_each_layout({{2, 1}}, [&](layout shape) {
     stops(shape, {3}, ncclInvalidArgument, "an exchange is in parts, but leaves the LSA team");
   });
+}
+
+TEST_CASE("exchange: a second send is out of turn", "[fused]") {
+  job ranks(2);
+  const trader kernel(ranks);
+  ranks.launch(0, send_twice, 1, 32, kernel.dev_comms[0], kernel.handles[0]);
+  require_stopped(ranks, 0, ncclInvalidUsage, "an exchange began before the round before it had been received");
 }

@@ -133,10 +133,10 @@ void check(modelled_job& ranks, const layer& shape, const placer& where = in_pla
 using bf16 = ccl::bfloat16;
 
 // The input goes through a callable, as it would from the registers of a kernel that computes it.
-__global__ void normalize_nothing(size_t hidden, ncclResult_t* result) {
+__global__ void normalize_nothing(size_t hidden, size_t first_row, ncclResult_t* result) {
   float* const none = nullptr;
   const ccl::fused::rms_norm<float> layer = {none, none, none, hidden, 0};
-  const ncclResult_t found = ccl::fused::add_and_normalize(ncclCoopCta{}, none, {0, 1}, layer, none);
+  const ncclResult_t found = ccl::fused::add_and_normalize(ncclCoopCta{}, none, {first_row, 1}, layer, none);
   if (threadIdx.x == 0) *result = found;
 }
 
@@ -164,6 +164,18 @@ __global__ void normalize_in_parts(ncclDevComm comm, cclWorkspaceHandle workspac
 __global__ void sum_part(ncclDevComm comm, cclWorkspaceHandle workspace, const float* row, ccl::dda::range columns) {
   ccl::floats<8> sums;
   ccl::dda::all_reduce_row_part(ncclCoopCta{}, ccl::dda::session{comm, workspace, 0}, row, 64, 0, columns, sums, [] {});
+}
+
+__global__ void take_rows(ncclDevComm comm, cclWorkspaceHandle workspace, ccl::dda::range rows, bool joined) {
+  const ccl::dda::session session{comm, workspace, 0};
+  float* const none = nullptr;
+  ccl::floats<8> sums[1];
+  if (joined) {
+    ccl::dda::all_reduce_joined_rows(ncclCoopCta{}, session, none, 256, rows, sums, [] {});
+  } else {
+    const ccl::fused::rms_norm<float> layer = {none, none, none, 256, 0};
+    ccl::fused::all_reduce_rms_norm(ncclCoopCta{}, session, none, layer, none, rows);
+  }
 }
 
 struct own_kernel : resourced<cclWorkspaceHandle> {
@@ -320,6 +332,24 @@ TEST_CASE("fused norm: columns that leave the row or differ, and too few ranks f
   }
 }
 
+TEST_CASE("fused norm: rows that are reversed, or too many or few to join, are named", "[fused]") {
+  struct mistake {
+    ccl::dda::range rows;
+    bool joined;
+    const char* words;
+  };
+  for (const mistake each : {mistake{{3, 1}, false, "the rows run from 3 to 1, but must be in order"},
+                             {(size_t{1} << 56) + 2, false, "the rows run from 0 to 72057594037927938"},
+                             {{3, 1}, true, "the rows run from 3 to 1"},
+                             {{3, 3}, true, "0 x 256 elements cannot stay in registers, which take from 1 to 256"},
+                             {{3, 5}, true, "2 x 256 elements cannot stay in registers"}}) {
+    job ranks(2);
+    const own_kernel kernel(ranks, 256);
+    ranks.launch(0, take_rows, 1, 32, kernel.dev_comms[0], kernel.handles[0], each.rows, each.joined);
+    require_stopped(ranks, 0, ncclInvalidArgument, each.words);
+  }
+}
+
 TEST_CASE("fused norm: owners use each array where it lies, or stage it", "[fused]") {
   const auto shifted = [](int /*rank*/) { return spot{area::window, 1}; };
   const auto unlike = [](int rank) { return spot{rank == 1 ? area::other_window : area::window}; };
@@ -406,11 +436,12 @@ TEST_CASE("fused norm: a kernel with too little room, or an odd block, stops wit
   }
 }
 
-TEST_CASE("fused norm: the local half refuses an odd block or hidden size", "[fused]") {
+TEST_CASE("fused norm: the local half refuses an odd block, hidden size or range", "[fused]") {
   job alone(1);
-  for (const auto& [threads, hidden] : {std::pair{1, 8}, {48, 8}, {32, 0}, {32, 32769}}) {
+  for (const auto& [threads, hidden, first_row] :
+       {std::tuple{1, 8, 0}, {48, 8, 0}, {32, 0, 0}, {32, 32769, 0}, {32, 8, 2}}) {
     auto* result = alone.make_shared<ncclResult_t>(1);
-    alone.launch(0, normalize_nothing, 1, threads, hidden, result);
+    alone.launch(0, normalize_nothing, 1, threads, hidden, first_row, result);
     alone.sync();
     REQUIRE(*result == ncclInvalidArgument);
   }

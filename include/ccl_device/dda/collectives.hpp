@@ -14,8 +14,8 @@
 //           can read all of its output, and no peer touches either array. It orders nothing else between ranks.
 // Failure:  every thread gets the same result. It is ncclRemoteError, with the output undefined, once the communicator
 //           is stopped. Calls that differ between members stop it, and so does a wait of CCL_TIMEOUT_MS. With
-//           `session.within(budget)` the result may also be ncclTimeout: see session.hpp. A root outside the team gives
-//           ncclInvalidArgument, and the call does nothing; under CCL_CHECKED it traps.
+//           `session.within(budget)` the result may also be ncclTimeout: see session.hpp. A root outside the team, or
+//           a reversed range, gives ncclInvalidArgument, and the call does nothing; under CCL_CHECKED it traps.
 #pragma once
 
 #include <ccl_device/dda/dispatch.hpp>

@@ -94,7 +94,8 @@ CCL_DEVICE ncclResult_t collect(Coop coop, const Session& on, const shape& call,
   detail::check_below("the number of ops that do not suit the collective's kind",
                       operands::kReduces != (call.kind <= cclReduceScatterKind), 1);
 
-  if (CCL_UNLIKELY(static_cast<unsigned>(call.root) >= static_cast<unsigned>(team.nRanks))) {
+  if (CCL_UNLIKELY(static_cast<unsigned>(call.root) >= static_cast<unsigned>(team.nRanks) ||
+                   call.elements.begin > call.elements.end)) {
     on.await_launch();
     return ncclInvalidArgument;
   }

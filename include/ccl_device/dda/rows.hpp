@@ -39,6 +39,16 @@ CCL_DEVICE cclCall describe_rows(Session session, size_t width, size_t rows, dda
   return describe<In, float, sum>(session, {cclAllReduceKind, rows * width + part, 0, root}, chosen);
 }
 
+/// If so, it has stopped the communicator.
+template <class Session>
+CCL_DEVICE bool are_no_rows(const Session& session, dda::range rows) {
+  if (!CCL_UNLIKELY(rows.begin > rows.end || rows.end >> 40 != 0)) return false;
+  session.await_launch();
+  stop(session.comm, ncclInvalidArgument, "the rows run from {} to {}, but must be in order, and below 2^40",
+       rows.begin, rows.end);
+  return true;
+}
+
 /// By flag-in-data or through GIN: every member gets the sums in its room, and runs the epilogue for itself.
 template <int Outputs, class Rounds, class Session, class Src, class Epilogue>
 CCL_DEVICE ncclResult_t rows_in_words(Rounds& call, const Session& session, Src src, uint32_t width, dda::range rows,
@@ -80,13 +90,14 @@ namespace dda {
 /// memory of `src`, if each element is loaded for the last time before it is stored. Large calls copy least when the
 /// arrays are aligned to 16 bytes, at the same place of a window on all members.
 ///
-/// The workspace needs cclWorkspaceReserveRows. A `width` of 0, or one that exceeds that room, stops the communicator
-/// with ncclInvalidArgument.
+/// The workspace needs cclWorkspaceReserveRows. A `width` of 0 or one that exceeds that room, and `rows` that are
+/// reversed or reach 2^40, stop the communicator with ncclInvalidArgument.
 template <class Session, class Src, int Outputs, class Epilogue>
 CCL_DEVICE ncclResult_t all_reduce_rows(ncclCoopCta coop, const Session& on, Src src, size_t width, range rows,
                                         const row_output (&outputs)[Outputs], Epilogue epilogue) {
   using element = typename detail::source_t<Src>::element;
   const uint32_t room = on.workspace.rowFloats, row = static_cast<uint32_t>(width);
+  if (detail::are_no_rows(on, rows)) return ncclRemoteError;
   if (CCL_UNLIKELY(width - 1 >= room)) {
     on.await_launch();
     stop(on.comm, ncclInvalidArgument,
@@ -124,7 +135,8 @@ CCL_DEVICE bool suits_one_row(Coop coop, const Session& on, const Src& /*src*/, 
          detail::held_shape<element>::fits(on.workspace, width, coop.size(), Runs);
 }
 
-/// all_reduce_row for `rows` laid end to end. Ask suits_one_row about all their elements together.
+/// all_reduce_row for `rows` laid end to end, with the same callers, ordering and failure. Ask suits_one_row about all
+/// their elements together: 0 of them do not suit, so a block whose share is empty must skip the call.
 template <int Runs, class Coop, class Session, class Src, class Meanwhile>
 CCL_DEVICE ncclResult_t all_reduce_joined_rows(Coop coop, const Session& on, Src src, size_t width, range rows,
                                                floats<8> (&sums)[Runs], Meanwhile meanwhile) {
@@ -141,9 +153,11 @@ CCL_DEVICE ncclResult_t all_reduce_joined_rows(Coop coop, const Session& on, Src
       return detail::row_held<false, Runs, Coop, Session, element>(coop, on, count).run(call, from, meanwhile, sums);
     }
   }
+  if (detail::are_no_rows(on, rows)) return ncclRemoteError;
   on.await_launch();
-  stop(on.comm, ncclInvalidArgument, "{} x {} elements do not suit all_reduce_row: ask suits_one_row first",
-       rows.size(), width);
+  stop(on.comm, ncclInvalidArgument,
+       "{} x {} elements cannot stay in registers, which take from 1 to {} here, and only if suits_one_row agrees",
+       rows.size(), width, Runs * detail::kHeldRun * coop.size());
   return ncclRemoteError;
 }
 

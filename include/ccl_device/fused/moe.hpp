@@ -22,9 +22,8 @@ struct CCL_ABI expert_inputs {
 ///
 /// Callers:  a block of a multiple of 32 threads for each of the handle's `blocks` indices, on every member, all with
 ///           the same arguments on one member. Blocks with the same index must be able to run at the same time.
-/// Halves:   a call is quickest whole. Or make it as a `send`, which waits for no member, and its `receive`, in this or
-/// a
-///           later kernel and before the next call. `halves` chooses the same at run time. Members need not agree.
+/// Halves:   a call is quickest whole. Or make it as a `send`, which waits for no member, and before the next call
+///           its `receive`, in this or a later kernel. `halves` chooses the same at run time. Members need not agree.
 /// Order:    a combine answers the latest dispatch. For two batches in flight, make two layers.
 /// Arrays:   in global memory, with rows aligned to 16 bytes. None need be a window, and no peer touches one, but
 ///           see `combine`.

@@ -15,12 +15,12 @@ namespace ccl::fused {
 ///
 /// Callers:  a block of a multiple of 32 threads.
 /// Ordering: it synchronizes the block before and after.
-/// Failure:  a block of another size, or a `hidden` that is not from 1 to kMostHidden, gives ncclInvalidArgument, and
-///           the call does nothing.
+/// Failure:  a block of another size, reversed `rows`, or a `hidden` that is not from 1 to kMostHidden, gives
+///           ncclInvalidArgument, and the call does nothing.
 template <class T, class Output>
 CCL_DEVICE ncclResult_t add_and_normalize(ncclCoopCta block, const float* sums, dda::range rows,
                                           const rms_norm<T>& layer, Output output) {
-  if (layer.hidden - 1 >= kMostHidden || block.size() % 32 != 0) return ncclInvalidArgument;
+  if (layer.hidden - 1 >= kMostHidden || block.size() % 32 != 0 || rows.begin > rows.end) return ncclInvalidArgument;
   block.sync();
   const norm_output<T> either(output);
   const parts::local_writers writers(parts::norm_arrays(layer, either), rows.end);
