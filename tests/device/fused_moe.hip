@@ -280,7 +280,7 @@ TEST_CASE("MoE: ranks that lend their outputs, from any window, work with ranks 
 }
 
 TEST_CASE("MoE: outputs that return in parts are exact, beside ranks that lend or take halves", "[fused][wave]") {
-  modelled_job ranks({3, 0}, kOnCpu ? 4 << 20 : 40 << 20);
+  modelled_job ranks({3, 0}, kOnCpu ? 4 << 20 : 48 << 20);
   const auto in_parts = [](layer& moe) {
     for (cclMoe_t& each : moe.moes) each.handle.leastPartedBytes = 1;
   };

@@ -64,22 +64,21 @@ class row_normalizer {
   }
 
  private:
-  /// One of a thread's runs. Its row counts from the first of the block, and is negative past the block's tiles.
+  /// One of a thread's runs. Its row counts from the first of the block.
   struct spot {
-    int row;
-    uint32_t column;
+    bool exists;
+    uint32_t row, column;
   };
 
   CCL_DEVICE uint32_t row_tiles() const { return tiles_in(static_cast<uint32_t>(layer_.hidden)); }
-  CCL_DEVICE size_t row_of(int k) const { return rows_.begin + static_cast<uint32_t>(spots_[k].row); }
+  CCL_DEVICE size_t row_of(int k) const { return rows_.begin + spots_[k].row; }
 
   /// The block has `tiles`, from `first_column` on.
   CCL_DEVICE void place(uint32_t first_column, uint32_t tiles, bool may_wrap) {
     CCL_UNROLL
     for (int k = 0; k < Runs; ++k) {
       const uint32_t tile = group() + k * groups(), row = may_wrap ? tile / row_tiles() : 0;
-      spots_[k] = {tile < tiles ? static_cast<int>(row) : -1,
-                   first_column + (tile - row * row_tiles()) * kTile + lane() * kRun};
+      spots_[k] = {tile < tiles, row, first_column + (tile - row * row_tiles()) * kTile + lane() * kRun};
       if (may_wrap) arch::prepare(spots_[k].row), arch::prepare(spots_[k].column);
     }
   }
@@ -90,7 +89,7 @@ class row_normalizer {
     const steps_for<Whole> steps = {layer_, output_, writers_.at};
     CCL_UNROLL
     for (int k = 0; k < Runs; ++k) {
-      if (spots_[k].row >= 0) step(k, spots_[k].column, steps.count_at(spots_[k].column));
+      if (spots_[k].exists) step(k, spots_[k].column, steps.count_at(spots_[k].column));
     }
   }
 
