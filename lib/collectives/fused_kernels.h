@@ -38,8 +38,9 @@ enum ccl_norm_way { CCL_NORM_IN_PARTS, CCL_NORM_ONE_ROW, CCL_NORM_FEW_ROWS, CCL_
 /* It takes an ncclDevComm, a cclWorkspaceHandle and a struct ccl_norm_work. */
 const void* ccl_norm_kernel(ncclDataType_t type, enum ccl_norm_way way);
 
-/* Whether the shape and the share suit CCL_NORM_ONE_ROW or CCL_NORM_FEW_ROWS. */
-bool ccl_norm_holds_rows(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, int threads);
+/* Whether so many rows a block suit CCL_NORM_ONE_ROW or CCL_NORM_FEW_ROWS. */
+bool ccl_norm_holds_rows(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, size_t rows,
+                         int threads);
 
 /* Whether a block can take so many columns in CCL_NORM_IN_PARTS, given a thread for each 8 bytes. */
 bool ccl_norm_holds_part(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, size_t columns);

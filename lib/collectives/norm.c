@@ -71,17 +71,34 @@ static uint32_t crew_for(const struct ccl_collectives* collectives, const struct
   return ccl_norm_holds_part(workspace, work, columns) ? (uint32_t)ccl_divide_up(work->hidden, columns) : 1;
 }
 
+/*
+ * The rows that each block is to keep in registers, or 0. Only between two ranks does that send about as few bytes as
+ * rows with owners do. More ranks do it for a row a block at most, and join those only to start early.
+ */
+static size_t rows_to_hold(const struct ccl_collectives* collectives, const struct ccl_norm_work* work) {
+  const cclWorkspaceHandle_t* workspace = &collectives->workspace;
+  const size_t fewest = parts(work->tokens, (size_t)workspace->count);
+  const bool is_pair = workspace->team.nRanks == 2;
+  if (work->tokens == 0 || (fewest > 1 && !is_pair)) return 0;
+  if (!is_pair && collectives->early_blocks > 0) {
+    const size_t early = parts(work->tokens, (size_t)collectives->early_blocks);
+    if (early >= fewest && ccl_norm_holds_rows(workspace, work, early, CCL_MOST_THREADS)) return early;
+  }
+  return ccl_norm_holds_rows(workspace, work, fewest, CCL_MOST_THREADS) ? fewest : 0;
+}
+
 /* Sets the share, the crew and the algorithm, from nothing but what all ranks know alike. */
 static enum ccl_norm_way plan(const struct ccl_collectives* collectives, struct ccl_norm_work* work) {
   const cclWorkspaceHandle_t* workspace = &collectives->workspace;
   const size_t row_bytes = work->hidden * ccl_type_size(work->type), most = (size_t)workspace->count;
-  work->share = parts(work->tokens, most);
-  work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, work->share * row_bytes);
   work->crew = crew_for(collectives, work);
+  const size_t held = work->crew > 1 ? 1 : rows_to_hold(collectives, work);
+  work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, held * row_bytes);
+  work->share = held;
   if (work->crew > 1) return CCL_NORM_IN_PARTS;
-  if (work->tokens > 0 && work->algorithm != CCL_DIRECT && ccl_norm_holds_rows(workspace, work, CCL_MOST_THREADS))
-    return work->share == 1 ? CCL_NORM_ONE_ROW : CCL_NORM_FEW_ROWS;
+  if (held > 0 && work->algorithm != CCL_DIRECT) return held == 1 ? CCL_NORM_ONE_ROW : CCL_NORM_FEW_ROWS;
 
+  work->share = parts(work->tokens, most);
   /* The thresholds are for calls that spread over all blocks, and a row cannot. */
   work->algorithm = ccl_choose_algorithm(workspace, cclAllReduceKind, work->share * row_bytes * most);
   if (work->algorithm == CCL_DIRECT && collectives->early_blocks > 0) {
@@ -99,7 +116,8 @@ static int threads_for(const cclWorkspaceHandle_t* workspace, const struct ccl_n
     return threads < CCL_MOST_PART_THREADS ? (int)threads : CCL_MOST_PART_THREADS;
   }
   const bool takes_fewer = way == CCL_NORM_ONE_ROW && workspace->team.nRanks > 2 &&
-                           (int)CCL_MOST_THREADS > FEWER_THREADS && ccl_norm_holds_rows(workspace, work, FEWER_THREADS);
+                           (int)CCL_MOST_THREADS > FEWER_THREADS &&
+                           ccl_norm_holds_rows(workspace, work, 1, FEWER_THREADS);
   return takes_fewer ? FEWER_THREADS : CCL_MOST_THREADS;
 }
 

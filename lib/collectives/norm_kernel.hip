@@ -36,7 +36,6 @@ __global__ void __launch_bounds__(Way == CCL_NORM_IN_PARTS ? int{CCL_MOST_PART_T
     const size_t row = blockIdx.x;
     parts::row_normalizer<T, parts::kRowRuns>(layer, output, {row, row + 1}).reduce_and_run(session, input);
   } else if constexpr (Way == CCL_NORM_FEW_ROWS) {
-    if (workspace.team.nRanks != 2) __builtin_unreachable();
     parts::row_normalizer<T, parts::kRowRuns>(layer, output, rows).reduce_and_run(session, input);
   } else {
     parts::reduce_and_normalize_rows(session, input, layer, output, rows);
@@ -65,11 +64,11 @@ const void* ccl_norm_kernel(ncclDataType_t type, ccl_norm_way way) {
   }
 }
 
-bool ccl_norm_holds_rows(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, int threads) {
+bool ccl_norm_holds_rows(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, size_t rows,
+                         int threads) {
   const auto fits =
       work->type == ncclFloat32 ? ccl::detail::held_shape<float>::fits : ccl::detail::held_shape<__half>::fits;
-  return parts::may_hold(work->share, work->hidden, workspace->team.nRanks) &&
-         fits(*workspace, work->share * work->hidden, threads, parts::kRowRuns);
+  return parts::can_hold(rows, work->hidden) && fits(*workspace, rows * work->hidden, threads, parts::kRowRuns);
 }
 
 bool ccl_norm_holds_part(const cclWorkspaceHandle_t* workspace, const struct ccl_norm_work* work, size_t columns) {

@@ -246,6 +246,7 @@ TEST_CASE("fused norm: a row that stays in registers is exact", "[fused][wave]")
     check(ranks, {1, 408, ncclFloat16, stored::fp8_per_row}, in_window);
     check(ranks, {3, 131, ncclFloat32, stored::fp8});
     check(ranks, {1, 5});
+    if (!kOnCpu) check(ranks, {size == 3 ? 43U : 15U, 1024, ncclFloat16, stored::fp8_per_row});  // To start early.
     check(ranks, {2, 64}, [](int rank) { return spot{area::plain, size_t(rank % 2)}; });
   }
 }

@@ -47,7 +47,8 @@ CCL_DEVICE ncclResult_t all_reduce_rms_norm(ncclCoopCta block, const Session& on
     return ncclRemoteError;
   }
   const norm_output<T> either(output);
-  if (parts::may_hold(rows.size(), layer.hidden, on.workspace.team.nRanks) &&
+  // Only between two members does flag-in-data send about as few bytes as rows with owners do.
+  if ((rows.size() == 1 || on.workspace.team.nRanks == 2) && parts::can_hold(rows.size(), layer.hidden) &&
       dda::suits_one_row<parts::kRowRuns>(block, on, input, rows.size() * layer.hidden))
     return parts::row_normalizer<T, parts::kRowRuns>(layer, either, rows).reduce_and_run(on, input);
   return parts::reduce_and_normalize_rows(on, input, layer, either, rows);

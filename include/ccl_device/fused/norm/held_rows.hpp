@@ -10,10 +10,9 @@ namespace ccl::fused::parts {
 /// A thread's runs of whole rows.
 constexpr int kRowRuns = 2;
 
-/// Whether a block is to hold so many rows, given the room. Tiles must not straddle rows. And only between two members
-/// does flag-in-data send about as few bytes as rows with owners do.
-CCL_HOST_DEVICE bool may_hold(size_t rows, size_t hidden, int members) {
-  return rows == 1 || (rows - 1 < kMostTiles && members == 2 && hidden % kTile == 0);
+/// Whether a block can hold so many rows, given the room: tiles must not straddle them.
+CCL_HOST_DEVICE bool can_hold(size_t rows, size_t hidden) {
+  return rows == 1 || (rows - 1 < kMostTiles && hidden % kTile == 0);
 }
 
 /// The tiles that each block of a crew takes.
