@@ -29,6 +29,7 @@
 #include <ccl_device/gin.hpp>
 #include <ccl_device/gin_barrier.hpp>
 #include <ccl_device/grid_barrier.hpp>
+#include <ccl_device/hint.hpp>
 #include <ccl_device/ipc_table.hpp>
 #include <ccl_device/ll_a2a.hpp>
 #include <ccl_device/lsa_barrier.hpp>

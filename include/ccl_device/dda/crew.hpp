@@ -28,7 +28,7 @@ class CCL_ABI crew {
     if (other >= size || other == rank_ || !is_valid_) return;
     inbox_ = &box_of(on.index)->links[kMostBlocks - 1 + other - rank_][word];
     outbox_ = &box_of(on.index - rank_ + other)->links[kMostBlocks - 1 + rank_ - other][word];
-    detail::prepare(inbox_, outbox_);
+    hint::ready(inbox_, outbox_);
   }
 
   CCL_DEVICE uint32_t size() const { return size_; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ccl_device/floats.hpp>
+#include <ccl_device/hint.hpp>
 #include <ccl_device/numeric_ops.hpp>
 
 namespace ccl::fused {

@@ -70,7 +70,7 @@ class quick_direct {
     arch::settle_stores();
     call.await_launch();
     call.read_state();
-    prepare(src_id, dst_id);  // No load above is used before this, so that they all take one trip together.
+    hint::ready(src_id, dst_id);  // No load above is used before this, so that they all take one trip together.
     const arch::line places = {reads_peers<Operands>(way_) ? place_of(src(), src_id, first) : 1,
                                way_.scatters() ? 1 : place_of(dst, dst_id, first)};
     call.announce(needs_release(session_), places);
@@ -80,7 +80,7 @@ class quick_direct {
         shift(from, reads_peers<Operands>(way_) ? src().offset + own * sizeof(in) : first * sizeof(in)) |
         shift(to, (way_.scatters() ? 0 : dst.offset) + written * sizeof(out));
     uint32_t elements = pieces_.count(way_.self, 0, each_);
-    prepare(elements);
+    hint::ready(elements);
     if (!call.close(call.hear(true, &places) && places.low != 0 && places.high != 0 && misaligned == 0, 1))
       return false;
 
@@ -123,7 +123,7 @@ class quick_direct {
         arch::prepare(inputs.addresses.at[m]);
       });
     }
-    prepare(offered, exchanged, collected, offer_from, offer_to, collect_from, collect_to);
+    hint::ready(offered, exchanged, collected, offer_from, offer_to, collect_from, collect_to);
     if (!call.close(call.hear(false), 1)) return false;
 
     const uint32_t chunk = session_.workspace.slotBytes / Operands::kLargest;

@@ -7,16 +7,12 @@
 #pragma once
 
 #include <ccl_device/dda/collective/wire.hpp>
+#include <ccl_device/hint.hpp>
 
 namespace ccl::detail {
 
 /// The largest team.
 constexpr int kMostQuick = 8;
-
-template <class... Values>
-CCL_DEVICE void prepare(Values&... values) {
-  (arch::prepare(values), ...);
-}
 
 /// For a coop that votes, and has a thread for each member.
 template <class Coop, class Session>
@@ -37,7 +33,7 @@ class quick_rounds {
   }
 
   CCL_DEVICE void await_launch() {
-    prepare(served_, state_, header_out_, header_in_, call_.count, call_.fields);
+    hint::ready(served_, state_, header_out_, header_in_, call_.count, call_.fields);
     coop.sync();  // This also keeps ptxas from moving the wait ahead of the arithmetic.
     session_.await_launch();
   }

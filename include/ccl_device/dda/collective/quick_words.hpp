@@ -39,7 +39,7 @@ class quick_words {
     out* to = operands_.dst.address + first;
     rounds call(coop_, session_, call_);
     find_addresses();
-    prepare(pieces, from, to, src_step, dst_step);
+    hint::ready(pieces, from, to, src_step, dst_step);
 
     call.await_launch();
     // A load need not wait to learn that it is in vain, but a callable must not run again for an open call.
@@ -109,7 +109,7 @@ class quick_words {
     for (int m = 0; m < Most; ++m)
       outboxes_[m] = layout.outbox(m < last ? m : last) + layout.line_at(way_.self, 0, thread);
     for_each(Most, [&](int m) { arch::prepare(outboxes_[m]); });
-    prepare(inbox_, bank_bytes_);
+    hint::ready(inbox_, bank_bytes_);
   }
 
   /// A round that sends each member its word of `data`, or else the first to all, and replaces them with the members'.

@@ -64,7 +64,7 @@ class row_held {
         own.lines_at[i] = layout.line_at(0, 0, i * row.each + place);
         arch::prepare(own.lines_at[i]);
       }
-      prepare(own.member, own.outbox, own.inbox);
+      hint::ready(own.member, own.outbox, own.inbox);
     }
     if constexpr (!IsPair) {
       adder_.take(thread, thread < kWords * row.each && self() * row.each + thread % row.each < row.runs);
@@ -83,7 +83,7 @@ class row_held {
     quick_rounds<Coop, Session> quick(coop_, session_, call);
     int is_whole = !src.is_computed() && width_ % kHeldRun == 0 && is_aligned_for<kHeldRun>(src.stored.address);
     const In* first = src.is_computed() ? nullptr : src.stored.address + first_of(0);
-    prepare(is_whole, first);
+    hint::ready(is_whole, first);
     quick.await_launch();
     quick.read_state();
     if (CCL_UNLIKELY(!is_whole)) {

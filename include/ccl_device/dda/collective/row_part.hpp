@@ -39,7 +39,7 @@ class row_part {
     adder_.take(thread, thread * kW < elements);
     line_at_ = layout.line_at(session.workspace.team.rank, 0, thread);
     bank_bytes_ = layout.bank_bytes();
-    prepare(line_at_, bank_bytes_);
+    hint::ready(line_at_, bank_bytes_);
   }
 
   /// `src` begins with the part.
@@ -50,7 +50,7 @@ class row_part {
     const uint32_t thread = block_.thread_rank(), first = thread * kW;
     const In* own = src.is_computed() ? nullptr : src.stored.address + first;
     int is_whole = !src.is_computed() && first + kW <= elements_ && is_aligned_for<kW>(own);
-    prepare(is_whole, own);
+    hint::ready(is_whole, own);
     quick.await_launch();
     uint64_t word = 0;
     if (is_whole) {

@@ -31,7 +31,7 @@ class word_adder {
       outboxes_[m] = layout.outbox(m < size() ? m : 0);
       arch::prepare(outboxes_[m]);
     }
-    prepare(has_word_, inbox_);
+    hint::ready(has_word_, inbox_);
   }
 
   CCL_DEVICE bool has_word() const { return has_word_ != 0; }

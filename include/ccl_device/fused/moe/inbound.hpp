@@ -9,13 +9,13 @@ namespace ccl::fused::parts {
 CCL_DEVICE void fetch_letters(const moe_slice& slice) {
   const uint32_t first_idle = (slice.layer.localExperts + 31) / 32, wave = threadIdx.x / 32, member = wave - first_idle;
   if (member >= slice.members || wave == blockDim.x / 32 - 1) return;
-  const auto word_at = [](const char* from) { return arch::load_nearby(reinterpret_cast<const uint32_t*>(from)); };
+  const auto word_at = [](const char* from) { return hint::load_now(reinterpret_cast<const uint32_t*>(from)); };
   const char* letter = slice.letter_from(member);
   const uint32_t offset = threadIdx.x % 32 * 32, row_bytes = slice.layer.rowBytes;
   const uint32_t entry = offset < 96 ? word_at(letter + slice.layer.entriesAt + offset) : 0;
   const uint32_t first = offset < row_bytes ? word_at(slice.row_of(letter, 0) + offset) : 0;
   const uint32_t second = offset + 1024 < row_bytes ? word_at(slice.row_of(letter, 0) + offset + 1024) : 0;
-  arch::keep(entry ^ first ^ second);
+  hint::keep(entry ^ first ^ second);
 }
 
 /// Finds where each member's rows for each expert begin, and writes the experts' `counts` unless that is null. Returns,

@@ -1,8 +1,6 @@
 // A block's loops over short lists, and over rows that lie scattered.
 #pragma once
 
-#include <ccl_device/arch/launch.hpp>
-#include <ccl_device/arch/memory.hpp>
 #include <ccl_device/fused/parts.hpp>
 
 namespace ccl::fused::parts {
@@ -33,7 +31,7 @@ CCL_DEVICE uint32_t scan(const uint32_t* words, uint32_t count, size_t stride, u
   for (int after = static_cast<int>(count) - 1; after >= 0; after -= kBatch) {
     CCL_UNROLL
     for (int i = 0; i < kBatch; ++i) {
-      loaded[i] = arch::load_nearby(reinterpret_cast<const uint32_t*>(next));
+      loaded[i] = hint::load_now(reinterpret_cast<const uint32_t*>(next));
       next += i < after ? stride : 0;
     }
     CCL_UNROLL
@@ -142,12 +140,11 @@ struct row_walk {
   template <bool Once, int Batch = 4>
   CCL_DEVICE void copy(const row_move* moves, uint32_t count) const {
     const auto load = [](const char* from) {
-      const auto* floats = arch::in_global_memory(reinterpret_cast<const float*>(from));
+      const auto* floats = hint::global(reinterpret_cast<const float*>(from));
       return Once ? unit::load_once(floats) : unit::load(floats);
     };
-    copy<unit, Batch>(moves, count, load, [](char* to, const unit& value) {
-      value.store(arch::in_global_memory(reinterpret_cast<float*>(to)));
-    });
+    copy<unit, Batch>(moves, count, load,
+                      [](char* to, const unit& value) { value.store(hint::global(reinterpret_cast<float*>(to))); });
   }
 };
 

@@ -64,12 +64,12 @@ class moe_router {
     bool has_entry = false, carries = false;
   };
 
-  CCL_DEVICE char* letter_to(uint32_t member) const { return arch::in_global_memory(tallies_.letters[member]); }
+  CCL_DEVICE char* letter_to(uint32_t member) const { return hint::global(tallies_.letters[member]); }
 
   CCL_DEVICE void take_from(uint32_t first) {
     first_ = first;
     some_ = least(tokens_ - first, slice_.routed);
-    id_ = slice_.token < some_ ? arch::load_nearby(ids_ + first * slice_.top_k + threadIdx.x) : kMasked;
+    id_ = slice_.token < some_ ? hint::load_now(ids_ + first * slice_.top_k + threadIdx.x) : kMasked;
   }
 
   CCL_DEVICE void clear(uint32_t key, uint32_t earlier) const {
@@ -202,10 +202,10 @@ CCL_DEVICE bool send_tokens(moe_slice& slice, const T* tokens, const int32_t* ex
   const row_walk& walk = slice.wide;
   uint32_t word = 0;
   if (walk.row < count && walk.column < walk.width)
-    word = arch::load_nearby(reinterpret_cast<const uint32_t*>(slice.part_of(tokens, walk.row)) + 4 * walk.column);
+    word = hint::load_now(reinterpret_cast<const uint32_t*>(slice.part_of(tokens, walk.row)) + 4 * walk.column);
   moe_router router(slice, expert_ids, count, rows_at_home);
   if (!slice.exchange.begin()) return false;
-  arch::keep(word);
+  hint::keep(word);
 
   row_move* moves = slice.scratch.rows.at;
   const uint32_t each = rows_at_home ? 1 : slice.top_k;

@@ -71,7 +71,7 @@ struct moe_plan {
   /// For any index, block and handle, but of use only if they suit each other.
   CCL_DEVICE moe_plan(const ncclDevComm& comm, const cclMoeHandle& handle, uint32_t index, uint32_t element_bytes)
       : layer(handle),
-        scratch(*arch::prepare_shared(shared_scratch())),
+        scratch(*hint::ready_shared(shared_scratch())),
         members(at_least_1(handle.exchange.team.nRanks)),
         hidden(handle.config.hidden),
         top_k(at_least_1(handle.config.topK)),
@@ -87,8 +87,8 @@ struct moe_plan {
         per_member_((1U << 31) / at_least_1(handle.localExperts) + 1),
         notes_(static_cast<char*>(ncclGetResourceBufferLocalPointer(comm, handle.exchange.bufHandle)) + handle.notesAt +
                index * handle.notesBytes) {
-    prepare(first_column, columns, routed, token, slot, own_letter_at, per_member_, notes_);
-    prepare(wide.across, wide.down, wide.row, wide.column, packed.across, packed.down, packed.row, packed.column);
+    hint::ready(first_column, columns, routed, token, slot, own_letter_at, per_member_, notes_);
+    hint::ready(wide.across, wide.down, wide.row, wide.column, packed.across, packed.down, packed.row, packed.column);
   }
 
   CCL_DEVICE uint32_t member_of(uint32_t expert) const { return uint64_t{2 * expert} * per_member_ >> 32; }
@@ -107,14 +107,9 @@ struct moe_plan {
  private:
   CCL_DEVICE static uint32_t at_least_1(int count) { return count > 0 ? count : 1; }
 
-  template <class... Values>
-  CCL_DEVICE static void prepare(Values&... values) {
-    (arch::prepare(values), ...);
-  }
-
   template <class T>
   CCL_DEVICE T* table_at(size_t offset) const {
-    return arch::in_global_memory(reinterpret_cast<T*>(notes_ + offset));
+    return hint::global(reinterpret_cast<T*>(notes_ + offset));
   }
 
   /// The inverse of `localExperts`, in 31 bits.
@@ -131,7 +126,7 @@ struct moe_slice : moe_plan {
 
   /// This rank's letter to a member, and a member's to this rank.
   CCL_DEVICE char* letter_to(uint32_t member) const {
-    return arch::in_global_memory(exchange.place(static_cast<int>(member), own_letter_at, member * layer.letterBytes));
+    return hint::global(exchange.place(static_cast<int>(member), own_letter_at, member * layer.letterBytes));
   }
   CCL_DEVICE char* letter_from(uint32_t member) const { return exchange.inbox() + member * layer.letterBytes; }
 

@@ -78,7 +78,7 @@ class row_normalizer {
     for (int k = 0; k < Runs; ++k) {
       const uint32_t tile = group() + k * groups(), row = may_wrap ? tile / row_tiles() : 0;
       spots_[k] = {tile < tiles, row, first_column + (tile - row * row_tiles()) * kTile + lane() * kRun};
-      if (may_wrap) arch::prepare(spots_[k].row), arch::prepare(spots_[k].column);
+      if (may_wrap) hint::ready(spots_[k].row, spots_[k].column);
     }
   }
 
