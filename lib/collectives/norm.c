@@ -82,7 +82,7 @@ static size_t rows_to_hold(const struct ccl_collectives* collectives, const stru
   if (work->tokens == 0 || (fewest > 1 && !is_pair)) return 0;
   if (!is_pair && collectives->early_blocks > 0) {
     const size_t early = parts(work->tokens, (size_t)collectives->early_blocks);
-    if (early >= fewest && ccl_norm_holds_rows(workspace, work, early, CCL_MOST_THREADS)) return early;
+    if (ccl_norm_holds_rows(workspace, work, early, CCL_MOST_THREADS)) return early;
   }
   return ccl_norm_holds_rows(workspace, work, fewest, CCL_MOST_THREADS) ? fewest : 0;
 }

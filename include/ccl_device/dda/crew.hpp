@@ -1,8 +1,8 @@
 // Blocks of one rank that share a row, and trade a few words about it with no fence.
 #pragma once
 
-#include <ccl_device/dda/collective/quick_rounds.hpp>
 #include <ccl_device/dda/collective/words.hpp>
+#include <ccl_device/hint.hpp>
 
 namespace ccl::dda {
 

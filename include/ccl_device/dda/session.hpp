@@ -83,17 +83,17 @@ struct CCL_ABI basic_session {
     if (admits_next_kernel) arch::admit_next_kernel();
   }
 
-  CCL_DEVICE size_t offset() const {
-    return size_t{workspace.bufHandle} * CCL_LINE_BYTES + size_t{index} * workspace.bytes;
+  CCL_DEVICE size_t offset_of(size_t any_index) const {
+    return size_t{workspace.bufHandle} * CCL_LINE_BYTES + any_index * workspace.bytes;
   }
+  CCL_DEVICE size_t offset() const { return offset_of(index); }
   CCL_DEVICE cclWorkspaceState* state() const {
     return reinterpret_cast<cclWorkspaceState*>(arch::in_global_memory(comm.ccl.resources) + offset());
   }
 
   /// From cclWorkspaceReserveRows. That of index `workspace.count` is the end of the last.
   CCL_DEVICE float* room_of(uint32_t any_index) const {
-    const size_t rooms_at =
-        size_t{workspace.bufHandle} * CCL_LINE_BYTES + static_cast<size_t>(workspace.count) * workspace.bytes;
+    const size_t rooms_at = offset_of(static_cast<size_t>(workspace.count));
     return reinterpret_cast<float*>(comm.ccl.resources + rooms_at) + size_t{any_index} * workspace.rowFloats;
   }
 };

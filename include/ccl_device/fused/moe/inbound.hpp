@@ -91,9 +91,8 @@ CCL_DEVICE void pack_rows(const moe_slice& slice, char* rows, uint32_t element_b
     slice.origins()[i] = origin;
     return move;
   };
-  row_list(slice.scratch.rows, entries)
-      .visit(0, entries, find_row,
-             [&](const row_move* moves, uint32_t, uint32_t some) { slice.packed.copy<false>(moves, some); });
+  visit_all(slice.scratch.rows, entries, find_row,
+            [&](const row_move* moves, uint32_t some) { slice.packed.copy<false>(moves, some); });
   if (!layer.config.fp8) return;
 
   __syncthreads();
@@ -104,12 +103,11 @@ CCL_DEVICE void pack_rows(const moe_slice& slice, char* rows, uint32_t element_b
     return row_move{arrived(origin) + layer.columns, {reinterpret_cast<char*>(to)}};
   };
   const row_walk walk(groups(slice.columns));
-  row_list(slice.scratch.rows, entries)
-      .visit(0, entries, find_scales, [&](const row_move* moves, uint32_t, uint32_t some) {
-        walk.copy<float, 4>(
-            moves, some, [](const char* from) { return *reinterpret_cast<const float*>(from); },
-            [](char* to, float scale) { *reinterpret_cast<float*>(to) = scale; });
-      });
+  visit_all(slice.scratch.rows, entries, find_scales, [&](const row_move* moves, uint32_t some) {
+    walk.copy<float, 4>(
+        moves, some, [](const char* from) { return *reinterpret_cast<const float*>(from); },
+        [](char* to, float scale) { *reinterpret_cast<float*>(to) = scale; });
+  });
 }
 
 }  // namespace ccl::fused::parts

@@ -5,8 +5,6 @@
 
 namespace ccl::fused::parts {
 
-CCL_DEVICE uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
-
 /// Calls `step(i)` for each i below `count`, on the block's threads in turn.
 template <class Step>
 CCL_DEVICE void spread(uint32_t count, Step step) {
@@ -62,7 +60,7 @@ CCL_DEVICE void read_moves(row_move (&batch)[Batch], const row_move* moves, uint
                            uint32_t count) {
   CCL_UNROLL
   for (uint32_t b = 0; b < Batch; ++b) {
-    batch[b] = moves[least(first + b * step, count - 1)];
+    batch[b] = moves[min{}(first + b * step, count - 1)];
     if (first + b * step >= count) batch[b].from = nullptr;
   }
 }
@@ -88,11 +86,11 @@ class row_list {
       if (end > held_end_) {
         if (held_end_ > 0) __syncthreads();
         held_first_ = first;
-        held_end_ = least(rows_, first + room_);
+        held_end_ = min{}(rows_, first + room_);
         spread(held_end_ - first, [&](uint32_t i) { table_.at[i] = find(first + i); });
         __syncthreads();
       }
-      use(table_.at + (first - held_first_), first, least(end, held_end_) - first);
+      use(table_.at + (first - held_first_), first, min{}(end, held_end_) - first);
     }
   }
 
@@ -102,6 +100,14 @@ class row_list {
   uint32_t held_first_ = 0, held_end_ = 0;
 };
 
+/// A whole list at once: calls `use(moves, count)` for some of its `rows` at a time.
+template <class Find, class Use>
+CCL_DEVICE void visit_all(row_table& table, uint32_t rows, Find find, Use use) {
+  row_list(table, rows).visit(0, rows, find, [&](const row_move* moves, uint32_t /*first*/, uint32_t count) {
+    use(moves, count);
+  });
+}
+
 /// How a block's threads cover rows of `width` pieces. A thread keeps its column, unless a row is wider than the block.
 struct row_walk {
   uint32_t width, across, down;
@@ -110,7 +116,7 @@ struct row_walk {
 
   CCL_DEVICE explicit row_walk(uint32_t pieces)
       : width(pieces),
-        across(least(pieces - 1, blockDim.x - 1) + 1),
+        across(min{}(pieces - 1, blockDim.x - 1) + 1),
         down(blockDim.x / across),
         row(threadIdx.x / across),
         column(row < down ? threadIdx.x % across : pieces) {}

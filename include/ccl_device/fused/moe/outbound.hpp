@@ -68,7 +68,7 @@ class moe_router {
 
   CCL_DEVICE void take_from(uint32_t first) {
     first_ = first;
-    some_ = least(tokens_ - first, slice_.routed);
+    some_ = min{}(tokens_ - first, slice_.routed);
     id_ = slice_.token < some_ ? hint::load_now(ids_ + first * slice_.top_k + threadIdx.x) : kMasked;
   }
 

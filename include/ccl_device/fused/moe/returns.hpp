@@ -59,9 +59,8 @@ class moe_returner {
 
   CCL_DEVICE void send() const {
     const auto find = [&](uint32_t i) { return move_of(slice_.origins()[entry_of(i)], entry_of(i)); };
-    row_list(slice_.scratch.rows, copied_).visit(0, copied_, find, [&](const row_move* moves, uint32_t, uint32_t some) {
-      slice_.wide.copy<true>(moves, some);
-    });
+    visit_all(slice_.scratch.rows, copied_, find,
+              [&](const row_move* moves, uint32_t some) { slice_.wide.copy<true>(moves, some); });
     slice_.exchange.send([&](int member, auto post) {
       const cclMoeSource source = slice_.sources()[member];
       post(source.firstReturn * row_bytes_, source.firstEntry * row_bytes_, source.entries * row_bytes_);
@@ -80,7 +79,7 @@ class moe_returner {
           picks.at[atomicAdd(&picks.count, 1U)] = move_of(origin, entry_of(i));
       };
       in_batches<2>(
-          first + threadIdx.x, least(copied_, first + moe_picks::kMost), blockDim.x,
+          first + threadIdx.x, min{}(copied_, first + moe_picks::kMost), blockDim.x,
           [&](uint32_t i) { return slice_.origins()[entry_of(i)]; }, pick);
       __syncthreads();
       slice_.wide.copy<true, 8>(picks.at, picks.count);
